@@ -1,0 +1,1 @@
+"""A yield monitor in software, on fields whose yield is known."""

@@ -1,0 +1,1 @@
+"""After harvest: read, sort into fields, clean, grid, export, validate, report."""

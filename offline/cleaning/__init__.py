@@ -1,0 +1,1 @@
+"""Cleaning protocols: each gives every record a reason, or none."""

@@ -1,0 +1,1 @@
+"""On the combine: records, wire decoders, the rolling filter and the journal."""
