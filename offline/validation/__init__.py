@@ -1,0 +1,1 @@
+"""The published study of cleaning levels, run on the user's own fields."""

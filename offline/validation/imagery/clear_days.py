@@ -1,0 +1,206 @@
+"""Choose the days that are clear over the fields, and stack them as the models' features."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ....stream.errors import InputError
+from ...field import Flags, Floats
+from .bands import BANDS
+from .pixels import Ground, Values, sample
+from .reflectance import Picture, read_picture, remove_offsets
+from .scene import Catalogue, Scene
+from .season import Season
+
+MAX_CLOUD_SHARE = 0.02
+MAX_MASKED_SHARE = 0.10
+"""Of a field, counting also what is missing, dark, water or unclassified."""
+_READING_THREADS = 6
+_ELSEWHERE = "shows another place: it has no data on the fields"
+
+
+@dataclass(frozen=True)
+class Features:
+    values: Values
+    """A row per pixel, field after field, and a column per day and band. NaN where masked."""
+    columns: list[tuple[date, str]]
+    season: Season
+    log: list[dict[str, Any]]
+    """What became of each scene or file, and why."""
+
+    @property
+    def days(self) -> list[date]:
+        return sorted({day for day, _ in self.columns})
+
+    def why_none(self) -> str:
+        """Sums up the log, for when no day is left."""
+        if not self.log:
+            return f"no Sentinel-2 scene shows the fields in the season ({self.season})"
+        first = {row["outcome"].partition(":")[0]: row for row in reversed(self.log)}
+        counts = Counter(row["outcome"].partition(":")[0] for row in self.log)
+        causes = (
+            f"{first[kind]['scene']} {first[kind]['outcome']}"
+            + (f" ({count - 1} more like it)" if count > 1 else "")
+            for kind, count in counts.most_common(3)
+        )
+        return f"no clear date over the fields. {'; '.join(causes)}"
+
+
+class _Fields:
+    """Sums over each field's stretch of the pixels."""
+
+    def __init__(self, grounds: Sequence[Ground]) -> None:
+        self.sizes = np.array([len(ground.x_m) for ground in grounds])
+        self.of_pixel = np.repeat(np.arange(len(grounds)), self.sizes)
+
+    def count(self, flags: Flags) -> Floats:
+        return np.bincount(self.of_pixel, flags).astype(np.float64)
+
+    def share(self, flags: Flags, among: Flags) -> Floats:
+        """1 for a field with nothing to count among."""
+        total = self.count(among)
+        return np.where(total > 0, self.count(flags & among) / np.maximum(total, 1), 1.0)
+
+    def any_cloudless(self, picture: Picture) -> bool:
+        return bool((self.share(picture.cloudy(), picture.covered()) <= MAX_CLOUD_SHARE).any())
+
+
+def clear_features(
+    catalogue: Catalogue,
+    grounds: Sequence[Ground],
+    season: Season,
+    cache: Path,
+    progress: Callable[[int, int], None],
+) -> Features:
+    fields = _Fields(grounds)
+
+    def read(scene: Scene) -> Picture | str:
+        if not season.first <= scene.metadata.day <= season.last:
+            return f"lies outside the season: {season}; --season FIRST/LAST sets another"
+        extent = scene.metadata.extent
+        try:
+            picture = read_picture(
+                scene,
+                lambda location, indexes: sample(location, indexes, grounds, extent, cache),
+                fields.any_cloudless,
+            )
+        except InputError as error:
+            return str(error)
+        return picture if picture.covered().any() else _ELSEWHERE
+
+    log = [{"scene": name, "outcome": why} for name, why in catalogue.unusable.items()]
+    pictures = []
+    scenes = sorted(catalogue.scenes, key=lambda scene: scene.metadata.day)
+    with ThreadPoolExecutor(_READING_THREADS) as pool:
+        for done, (scene, result) in enumerate(zip(scenes, pool.map(read, scenes), strict=True), 1):
+            progress(done, len(scenes))
+            if isinstance(result, Picture):
+                pictures.append(result)
+            else:
+                log.append({"scene": scene.name, "date": scene.metadata.day, "outcome": result})
+    remove_offsets(pictures)
+
+    shown = _usually_shown(pictures, fields)
+    cloud = [fields.share(picture.cloudy(), shown & picture.covered()) for picture in pictures]
+    masked = [fields.share(~picture.valid(), shown) for picture in pictures]
+    chosen = _best_of_each_day(pictures, cloud, masked, len(grounds))
+    days, modelled = _shared_days(chosen, fields.sizes)
+    values, columns = _stack(pictures, {day: chosen[day] for day in days}, modelled, fields)
+
+    for number, picture in enumerate(pictures):
+        day, least = picture.scene.metadata.day, int(np.argmin(masked[number]))
+        if day in days and number in chosen[day][modelled]:
+            outcome = "used"
+        elif cloud[number][least] > MAX_CLOUD_SHARE:
+            outcome = f"is cloudy: {cloud[number][least]:.0%} of the field"
+        elif masked[number][least] > MAX_MASKED_SHARE:
+            outcome = f"is incomplete: {masked[number][least]:.0%} of the field missing or masked"
+        elif day in days:
+            outcome = "is spare: another scene of that day is as clear"
+        else:
+            outcome = "is clear over too few of the dataset's fields"
+        log.append(_log_row(picture, outcome))
+    log.sort(key=lambda row: row.get("date", date.max))
+    return Features(values, columns, season, log)
+
+
+def _usually_shown(pictures: Sequence[Picture], fields: _Fields) -> Flags:
+    """Clips cut to a boundary miss a field's rim on every day, which is no fault of any one."""
+    covering, touching = np.zeros(len(fields.of_pixel)), np.zeros(len(fields.sizes))
+    for picture in pictures:
+        covered = picture.covered()
+        covering += covered
+        touching += fields.count(covered) > 0
+    return covering > touching[fields.of_pixel] / 2
+
+
+def _best_of_each_day(
+    pictures: Sequence[Picture], cloud: list[Floats], masked: list[Floats], field_count: int
+) -> dict[date, np.ndarray]:
+    """For each day and field, the number of the clear picture with the most valid pixels, or -1.
+
+    Of equals, the one with more bands wins, then the newest baseline.
+    """
+    chosen: dict[date, np.ndarray] = {}
+    for field in range(field_count):
+        clear = (
+            (-masked[number][field], len(picture.bands), picture.scene.metadata.baseline, number)
+            for number, picture in enumerate(pictures)
+            if cloud[number][field] <= MAX_CLOUD_SHARE
+            and masked[number][field] <= MAX_MASKED_SHARE
+            and picture.bands
+        )
+        for *_, number in sorted(clear):
+            day = pictures[number].scene.metadata.day
+            chosen.setdefault(day, np.full(field_count, -1))[field] = number
+    return chosen
+
+
+def _shared_days(chosen: dict[date, np.ndarray], sizes: np.ndarray) -> tuple[list[date], Flags]:
+    """One model needs the same days on all its fields: keep the most pixels times days."""
+    by_area = sorted(chosen, key=lambda day: (-sizes[chosen[day] >= 0].sum(), day))
+    if not by_area:
+        return [], np.zeros(len(sizes), bool)
+    clear_so_far = np.logical_and.accumulate([chosen[day] >= 0 for day in by_area])
+    last = int(np.argmax(clear_so_far @ sizes * np.arange(1, len(by_area) + 1)))
+    return sorted(by_area[: last + 1]), clear_so_far[last]
+
+
+def _stack(
+    pictures: Sequence[Picture], chosen: dict[date, np.ndarray], modelled: Flags, fields: _Fields
+) -> tuple[Values, list[tuple[date, str]]]:
+    columns = [
+        (day, band)
+        for day, numbers in chosen.items()
+        for band in BANDS
+        if all(band in pictures[number].bands for number in numbers[modelled])
+    ]
+    values = np.full((len(fields.of_pixel), len(columns)), np.nan, np.float32)
+    for day, numbers in chosen.items():
+        for number in set(numbers[modelled]):
+            picture = pictures[number]
+            here = (modelled & (numbers == number))[fields.of_pixel] & picture.valid()
+            for column, (its_day, band) in enumerate(columns):
+                if its_day == day:
+                    values[here, column] = picture.bands[band][here]
+    return values, columns
+
+
+def _log_row(picture: Picture, outcome: str) -> dict[str, Any]:
+    offset, evidence = picture.offset or (None, None)
+    return {
+        "scene": picture.scene.name,
+        "date": picture.scene.metadata.day,
+        "outcome": outcome,
+        "bands": " ".join(picture.bands),
+        "stored_as": picture.stored_as,
+        "offset": offset,
+        "offset_evidence": evidence,
+        "clouds_by": "brightness" if picture.classes is None else "SCL",
+    }

@@ -1,0 +1,126 @@
+"""From a scene's stored numbers to reflectance: no-data, scale, offset and clouds."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import date
+
+import numpy as np
+
+from ...field import Flags
+from .bands import BANDS, BLUE, CLASSES, NEAR_INFRARED, RED
+from .pixels import Values
+from .scene import BASELINE_OFFSET, DN_PER_REFLECTANCE, Offset, Scene
+
+_FIRST_OFFSET_DAY = date(2022, 1, 25)
+_SATURATED_DN = 65_535
+_CROP_OR_SOIL = (4, 5)
+_CLOUD_SHADOW_OR_SNOW = (3, 8, 9, 10, 11)
+_DARK = 0.09
+"""With the offset in, even black ground reads 0.1."""
+_CANOPY = 0.25
+"""Near infrared exceeds red by this much only over a green crop, whatever the offset."""
+_OFFSET_IN_CANOPY = 0.17
+"""A clear canopy's blue and red lie below 0.07, so below this with the offset in."""
+
+
+@dataclass
+class Picture:
+    """A scene on the fields' pixels."""
+
+    scene: Scene
+    classes: Values | None
+    bands: dict[str, Values]
+    """NaN where there is no data. Empty where the classes showed that reading was of no use."""
+    stored_as: str = ""
+    offset: Offset | None = None
+
+    def covered(self) -> Flags:
+        layers = list(self.bands.values()) + ([] if self.classes is None else [self.classes])
+        return np.isfinite(layers).all(axis=0)
+
+    def cloudy(self) -> Flags:
+        if self.classes is not None:
+            return np.isin(self.classes, _CLOUD_SHADOW_OR_SNOW)
+        if BLUE in self.bands and RED in self.bands:
+            # Soil and straw are redder than they are blue, crops are dark; cloud is white.
+            # This is the haze-optimised transform, with the threshold that Fmask gives it.
+            return self.bands[BLUE] - 0.5 * self.bands[RED] > 0.08
+        return np.min(list(self.bands.values()), axis=0) > 0.35
+
+    def valid(self) -> Flags:
+        if self.classes is None:
+            return self.covered() & ~self.cloudy()
+        return self.covered() & np.isin(self.classes, _CROP_OR_SOIL)
+
+
+def read_picture(
+    scene: Scene,
+    sample: Callable[[str, list[int]], Values],
+    worth_reading: Callable[[Picture], bool],
+) -> Picture:
+    """Scaled, with any offset still in. The classes come first, to spare reading a cloud."""
+    picture = Picture(scene, None, {})
+    if layer := scene.layers.get(CLASSES):
+        classes = sample(layer.location, [layer.band_index])[0]
+        picture.classes = np.where(classes > 0, classes, np.nan)
+        if not worth_reading(picture):
+            return picture
+    by_file = defaultdict(list)
+    for band in BANDS:
+        if band in scene.layers:
+            by_file[scene.layers[band].location].append(band)
+    for location, bands in by_file.items():
+        stored = sample(location, [scene.layers[band].band_index for band in bands])
+        # Clips seldom declare their no-data value; these are the usual ones.
+        stored[(stored == 0) | (stored <= -999) | (stored >= _SATURATED_DN)] = np.nan
+        for band, values in zip(bands, stored, strict=True):
+            if np.isfinite(values).any():
+                is_dn = np.nanmedian(values) > 2
+                picture.stored_as = f"DN / {DN_PER_REFLECTANCE:,}" if is_dn else "reflectance"
+                picture.bands[band] = values / DN_PER_REFLECTANCE if is_dn else values
+    if not picture.bands:
+        picture.classes = np.full(stored.shape[1], np.nan, np.float32)
+    return picture
+
+
+def remove_offsets(pictures: Sequence[Picture]) -> None:
+    """Decide each picture's offset, note the evidence, and take the offset out of its bands.
+
+    Bright soil or cloud cannot tell, so such a scene follows the others of its time.
+    """
+    pictures = [picture for picture in pictures if picture.bands]
+    votes: dict[bool, Counter[float]] = defaultdict(Counter)
+    for picture in pictures:
+        picture.offset = _own_offset(picture)
+        if picture.offset:
+            votes[_is_recent(picture)][picture.offset.reflectance] += 1
+    for picture in pictures:
+        if picture.offset is None:
+            if others := votes[_is_recent(picture)]:
+                picture.offset = Offset(others.most_common(1)[0][0], "as in the other scenes")
+            elif _is_recent(picture):
+                picture.offset = Offset(BASELINE_OFFSET, "assumed: usual since 25 January 2022")
+            else:
+                picture.offset = Offset(0.0, "assumed: there was none before 25 January 2022")
+        for values in picture.bands.values():
+            values += picture.offset.reflectance
+
+
+def _is_recent(picture: Picture) -> bool:
+    return picture.scene.metadata.day >= _FIRST_OFFSET_DAY
+
+
+def _own_offset(picture: Picture) -> Offset | None:
+    bands, stated = picture.bands, picture.scene.metadata.offset
+    darkest = min(np.nanpercentile(values, 10) for values in bands.values())
+    if stated and (stated.reflectance == 0 or darkest >= _DARK):
+        return stated
+    if darkest < _DARK:
+        against = f", despite the metadata ({stated.evidence})" if stated else ""
+        return Offset(0.0, f"pixels as dark as {darkest:.3f} hold none{against}")
+    if RED in bands and NEAR_INFRARED in bands and darkest < _OFFSET_IN_CANOPY:
+        canopy = bands[NEAR_INFRARED] - bands[RED] > _CANOPY
+        if canopy.sum() > 0.1 * np.isfinite(bands[RED]).sum():
+            return Offset(BASELINE_OFFSET, f"a green crop, yet no band darker than {darkest:.3f}")
+    return None

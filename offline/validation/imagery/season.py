@@ -1,0 +1,71 @@
+"""The days whose scenes show the crop that was harvested."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import date, timedelta
+
+import pandas as pd
+
+from ....stream.errors import InputError, SettingsError
+from ...field import Field
+from .dates import could_be_seen
+
+_SUMMER_CROPS = ("corn", "soybean", "sunflower", "sorghum", "rice")
+_SUMMER_DAYS, _WINTER_DAYS = 210, 300
+_LONGEST_DAYS = 400
+
+
+@dataclass(frozen=True)
+class Season:
+    first: date
+    last: date
+    origin: str = "as set"
+
+    def __str__(self) -> str:
+        return f"{self.first}/{self.last}, {self.origin}"
+
+    @classmethod
+    def parse(cls, text: str) -> "Season":
+        try:
+            first, last = sorted(date.fromisoformat(part.strip()) for part in text.split("/"))
+        except ValueError:
+            raise SettingsError(
+                f"the season must be two days, as in 2023-10-01/2024-07-15, not {text!r}"
+            ) from None
+        return cls(first, last)
+
+
+def harvest_day(field: Field) -> date | None:
+    """The middle of a field's harvest, where its log tells the day."""
+    days = pd.to_datetime(field.numbers("time_s"), unit="s", errors="coerce")
+    if "date" in field.records:
+        logged = field.records["date"].astype("string")
+        days = days.append(pd.Index(pd.to_datetime(logged, format="%Y-%m-%d", errors="coerce")))
+    days = days[days.year > 1990].sort_values()
+    return days[len(days) // 2].date() if len(days) else None
+
+
+def season_before_harvest(fields: Sequence[Field]) -> Season | None:
+    """`None` where the logs have no date, or one at which there was no Sentinel-2."""
+    days = sorted(day for field in fields if (day := harvest_day(field)) and could_be_seen(day))
+    if days:
+        length = _SUMMER_DAYS if fields[0].crop in _SUMMER_CROPS else _WINTER_DAYS
+        # From the first harvest on, some fields show stubble and others a crop.
+        harvest = days[len(days) // 10]
+        origin = f"the {length} days before the harvest"
+        return Season(harvest - timedelta(length), harvest - timedelta(1), origin)
+    year = fields[0].year
+    if year and could_be_seen(date(year, 1, 1)):
+        return Season(date(year - 1, 9, 1), date(year, 12, 31), "as the log tells only its year")
+    return None
+
+
+def season_of_scenes(days: Sequence[date]) -> Season:
+    """For a log with no usable date: all that the user brought, if that can be one season."""
+    first, last = min(days, default=date.min), max(days, default=date.min)
+    if (last - first).days > _LONGEST_DAYS:
+        raise InputError(
+            f"the log has no usable date and the scenes run from {first} to {last}: "
+            "choose the crop's days with --season FIRST/LAST"
+        )
+    return Season(first, last, "all the scenes, as the log has no usable date")
