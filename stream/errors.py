@@ -23,3 +23,7 @@ class SettingsError(YieldstreamError):
 
 class OutputError(YieldstreamError):
     """A result or a journal cannot be written where it was asked for."""
+
+
+class NoYieldError(InputError):
+    """A sound file that is no yield log, such as an outline. In a folder it is passed over."""

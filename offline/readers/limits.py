@@ -1,0 +1,40 @@
+"""How much one input may hold. Each limit is far above a real season's files."""
+
+import zipfile
+
+from ...stream.errors import LimitError
+
+MAX_RECORDS = 100_000_000
+"""Of text and journals, which are read in batches."""
+MAX_TABLE_RECORDS = 10_000_000
+"""Of a layer of shapes or a TimeLog, which are read whole."""
+MAX_DOCUMENT_BYTES = 256 << 20
+"""Of GeoJSON and of a TimeLog's binary file."""
+MAX_XML_BYTES = 64 << 20
+MAX_UNPACKED_BYTES = 16 << 30
+MAX_PACKING_RATIO = 200
+FREE_UNPACKED_BYTES = 32 << 20
+"""Below this size, any packing ratio passes."""
+MAX_FILES = 100_000
+MAX_ZIP_DEPTH = 3
+MAX_FOLDER_DEPTH = 32
+
+
+def refuse_above(amount: int, limit: int, what: str) -> None:
+    if amount > limit:
+        raise LimitError(f"it holds {amount:,} {what}, past the limit of {limit:,}")
+
+
+def check_unpacked(unpacked_bytes: int, packed_bytes: int) -> None:
+    refuse_above(unpacked_bytes, MAX_UNPACKED_BYTES, "bytes when unpacked")
+    if unpacked_bytes > max(FREE_UNPACKED_BYTES, MAX_PACKING_RATIO * packed_bytes):
+        raise LimitError(
+            f"it unpacks to {unpacked_bytes:,} bytes, past the limit of {MAX_PACKING_RATIO} times "
+            "its own size"
+        )
+
+
+def unpacked_bytes(archive: zipfile.ZipFile) -> int:
+    """The size that a zip declares. Unpacking stops there, so it cannot lie."""
+    refuse_above(len(archive.filelist), MAX_FILES, "files")
+    return sum(member.file_size for member in archive.filelist)

@@ -1,0 +1,78 @@
+"""Sources to harvest tables."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from ...stream.columns.table import Columns, take, to_records
+from ...stream.errors import InputError, NoYieldError
+from ...stream.read_options import ReadOptions
+from ...stream.record import Record
+from ...stream.text_files import naming
+from ..harvest import Harvest, SourceInfo, harvest_table, join_tables
+from .formats import load_reader
+from .limits import MAX_RECORDS, refuse_above
+from .sources import Inputs, Source, find_sources
+
+
+def _batches(source: Source, options: ReadOptions, info: SourceInfo) -> Iterator[Columns]:
+    with naming(source.name):
+        try:
+            if source.problem or source.reader is None:
+                raise source.problem or InputError("no reader takes it")
+            with source.on_disk() as path:
+                for columns in load_reader(source.reader)(path, options, info):
+                    info.records += len(columns["lon"])
+                    refuse_above(info.records, MAX_RECORDS, "records or more")
+                    yield columns
+        except NoYieldError as error:
+            if source.given:
+                raise
+            info.skipped = str(error)
+            return
+        if not info.records:
+            raise InputError("it holds no records" + (", only damage" if info.damaged else ""))
+    info.notes[:] = dict.fromkeys(info.notes)
+
+
+def read_batches(source: Source, options: ReadOptions, info: SourceInfo) -> Iterator[pd.DataFrame]:
+    """One source as harvest tables of bounded size. `info` is complete once they have all come.
+
+    A file that lay in a folder or zip and is no yield log gives none, and `info.skipped` says why.
+    Anything else that cannot be read raises an `InputError` that names the source.
+    """
+    for columns in _batches(source, options, info):
+        yield harvest_table(columns, source.name, info.records - len(columns["lon"]))
+
+
+def read(inputs: Inputs, options: ReadOptions | None = None, **settings: Any) -> Harvest:
+    """Reads journals, yield files, zips and folders into one table.
+
+    `settings` are the fields of `ReadOptions`, as in `read("north.shp", crop="barley")`.
+    """
+    options = ReadOptions(**{**vars(options or ReadOptions()), **settings})
+    tables, infos = [], []
+    for source in find_sources(inputs):
+        infos.append(SourceInfo(source.name))
+        tables += read_batches(source, options, infos[-1])
+    if not tables:
+        raise nothing_read(infos)
+    return Harvest(join_tables(tables), infos)
+
+
+def iter_records(inputs: Inputs, options: ReadOptions | None = None) -> Iterator[Record]:
+    """The same records as `read` gives, one by one."""
+    infos = []
+    for source in find_sources(inputs):
+        infos.append(SourceInfo(source.name))
+        for columns in _batches(source, options or ReadOptions(), infos[-1]):
+            for start in range(0, len(columns["lon"]), 5000):
+                yield from to_records(take(columns, slice(start, start + 5000)))
+    if not any(info.records for info in infos):
+        raise nothing_read(infos)
+
+
+def nothing_read(infos: list[SourceInfo]) -> InputError:
+    reasons = "".join(f"\n  {info.name}: {info.skipped}" for info in infos[:20])
+    return InputError(f"no yield log was found{':' if reasons else ''}{reasons}")

@@ -1,0 +1,104 @@
+"""The units that each quantity may come in, and what one of each is worth inside."""
+
+from typing import NamedTuple
+
+from ..crops import POUND_KG
+from ..words import squeezed
+
+ACRE_HA = 0.40468564224
+BUSHEL_L = 35.23907016688
+METRIC, US = "metric", "US"
+
+
+class Unit(NamedTuple):
+    name: str
+    factor: float
+    """To kg/ha, kg/s, m, m/s, s or %. For a volume, to bushels in place of kg."""
+    system: str | None = None
+    spellings: str = ""
+    volume: bool = False
+
+
+_LENGTH = (
+    Unit("m", 1.0, METRIC, "meter meters metre metres metros"),
+    Unit("cm", 0.01, METRIC),
+    Unit("mm", 0.001, METRIC),
+    Unit("ft", 0.3048, US, "f feet foot pies pes pi"),
+    Unit("in", 0.0254, US, "inch inches pulg"),
+)
+_SECONDS = (
+    Unit("s", 1.0, None, "sec secs seconds seg sek"),
+    Unit("ms", 0.001, None, "msec millis"),
+)
+_PERCENT = (
+    Unit("%", 1.0, None, "p pc pct perc percent prcnt"),
+    Unit("fraction", 100.0),
+    Unit("ppm", 1e-4),
+)
+UNITS: dict[str, tuple[Unit, ...]] = {
+    "yield": (
+        Unit("kg/ha", 1.0, METRIC, "kgsha"),
+        Unit("t/ha", 1000.0, METRIC, "tonneha tonnesha tonha tonsha tnha toneladaha toneladasha "
+             "mtha mgha"),
+        Unit("dt/ha", 100.0, METRIC, "qha qqha qxha dzha quintalha quintalesha quintauxha"),
+        Unit("sc/ha", 60.0, METRIC, "sacasha sacosha scsha"),
+        Unit("kg/m2", 10_000.0, METRIC),
+        Unit("g/m2", 10.0, METRIC),
+        Unit("mg/m2", 0.01, METRIC),
+        Unit("lb/ac", POUND_KG / ACRE_HA, US, "lbsac lba lbsa"),
+        Unit("cwt/ac", 100 * POUND_KG / ACRE_HA, US),
+        Unit("ton/ac", 2000 * POUND_KG / ACRE_HA, US, "tonsac"),
+        Unit("tonne/ac", 1000 / ACRE_HA, None, "tonnesac"),
+        Unit("kg/ac", 1 / ACRE_HA),
+        Unit("bu/ac", 1 / ACRE_HA, US, "bu bua bpa bushelac bushelsac", volume=True),
+        Unit("bu/ha", 1.0, None, volume=True),
+        Unit("l/ha", 1 / BUSHEL_L, METRIC, volume=True),
+        Unit("m3/ha", 1000 / BUSHEL_L, METRIC, volume=True),
+    ),
+    "flow": (
+        Unit("kg/s", 1.0, METRIC, "kgsec kgseg"),
+        Unit("t/h", 1 / 3.6, METRIC, "thr tonneh tonnehr tonnesh toneladah tnh"),
+        Unit("kg/h", 1 / 3600, METRIC, "kghr"),
+        Unit("kg/min", 1 / 60, METRIC),
+        Unit("g/s", 1e-3, METRIC),
+        Unit("mg/s", 1e-6, METRIC),
+        Unit("lb/s", POUND_KG, US, "lbss lbsec lbssec"),
+        Unit("lb/min", POUND_KG / 60, US),
+        Unit("lb/h", POUND_KG / 3600, US, "lbhr lbshr"),
+    ),
+    "speed": (
+        Unit("m/s", 1.0, None, "mps msec"),
+        Unit("km/h", 1 / 3.6, METRIC, "kph kmhr kmph km"),
+        Unit("mph", 0.44704, US, "mp mih mihr"),
+        Unit("ft/s", 0.3048, US, "fps"),
+        Unit("mm/s", 0.001, METRIC),
+        Unit("knots", 1852 / 3600, None, "kn kt kts"),
+    ),
+    "width": _LENGTH,
+    "distance": _LENGTH,
+    "interval": _SECONDS,
+    "time": (*_SECONDS, Unit("days", 86_400.0)),
+    "moisture": _PERCENT,
+    "standard_moisture": _PERCENT,
+}  # fmt: skip
+
+SPELLINGS = {
+    quantity: {
+        spelling: unit
+        for unit in units
+        for spelling in (squeezed(unit.name) or unit.name, *unit.spellings.split())
+    }
+    for quantity, units in UNITS.items()
+}
+_LONG_FORMS = {"per": "", "por": "", "acre": "ac", "hectare": "ha", "hectarea": "ha", "1": ""}
+
+
+def shortened(text: str) -> str:
+    """Without what only lengthens a unit: `kg per hectare`, `kg ha-1` and `kg1ha-1` are `kgha`."""
+    for long, short in _LONG_FORMS.items():
+        text = text.replace(long, short) if text != "perc" and "percent" not in text else text
+    return text
+
+
+def find_unit(quantity: str, text: str) -> Unit | None:
+    return SPELLINGS.get(quantity, {}).get(shortened(squeezed(text)) or text.strip(" ()[]"))

@@ -1,0 +1,16 @@
+"""Names as people write them, reduced to what can be compared."""
+
+import re
+import unicodedata
+
+
+def words(text: str) -> list[str]:
+    """The runs of letters and of digits, in lower case and without accents."""
+    letters = unicodedata.normalize("NFKD", text.casefold())
+    bare = "".join(letter for letter in letters if not unicodedata.combining(letter))
+    return re.findall(r"[^\W\d_]+|\d+", bare)
+
+
+def squeezed(text: str) -> str:
+    """`Swath Width`, `swath_width` and `SwathWidth` all give `swathwidth`."""
+    return "".join(words(text))
