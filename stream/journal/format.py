@@ -1,5 +1,6 @@
 """What a journal's files and frames hold. Users keep journals for ever: only ever add to this."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -35,6 +36,10 @@ class Settings(NamedTuple):
     """The fields of `FilterSettings`."""
     options: dict[str, Any] | None = None
     """How the input was read."""
+    header: Sequence[str] | None = None
+    """The column names that a live monitor last sent."""
+    settled: bool | None = None
+    """Set in the last frame of a clean stop: every record before it has been settled."""
 
 
 Frame = Entry | Settings | bytes

@@ -4,7 +4,7 @@ import os
 import threading
 from io import FileIO
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from filelock import FileLock, Timeout
 
@@ -24,7 +24,7 @@ from .format import (
 from .reader import JournalReader
 
 SYNC_INTERVAL_S = 0.5
-SEGMENT_BYTES = 4 << 20
+SEGMENT_BYTES = 2 << 20
 """Small, so that a restart finds its place by reading one file."""
 BACKLOG_BYTES = 16 << 20
 """Held in memory while the disk takes nothing: over a day at one record a second."""
@@ -41,7 +41,6 @@ class JournalWriter:
     def __init__(self, folder: Path | str, settings: Settings | None = None) -> None:
         self.folder = Path(folder)
         self.settings = settings or Settings()
-        """May be replaced until the first frame is committed."""
         self.trouble: str | None = None
         self.lost = 0
         """Records that found the backlog full. Their numbers stay unused."""
@@ -86,6 +85,11 @@ class JournalWriter:
                 part = data[start : start + _UNDECODED_FRAME_BYTES]
                 self._backlog += self._framing.pack([UNDECODED, part])
 
+    def change(self, **settings: Any) -> None:
+        before, self.settings = self.settings, self.settings._replace(**settings)
+        if self._file and self.settings != before:
+            self._backlog += self._settings_frame()
+
     def commit(self) -> None:
         """Hands what was added to the operating system."""
         if not self._backlog:
@@ -110,10 +114,13 @@ class JournalWriter:
         if self.trouble:
             raise OutputError(f"the journal {self.folder} lacks its last records: {self.trouble}")
 
+    def _settings_frame(self) -> bytes:
+        return self._framing.pack([SETTINGS, VERSION, self.settings._asdict()])
+
     def _start_segment(self) -> FileIO:
         self._file = file = FileIO(self.folder / f"{self._segment_number + 1:06d}{SUFFIX}", "x")
         self._segment_number += 1
-        self._backlog[:0] = self._framing.pack([SETTINGS, VERSION, self.settings._asdict()])
+        self._backlog[:0] = self._settings_frame()
         _sync_folder(self.folder)
         return file
 

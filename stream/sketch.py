@@ -1,0 +1,68 @@
+"""A quantile sketch that values can enter and leave, and that merges without loss."""
+
+import math
+from bisect import bisect_right
+from collections.abc import Iterable
+from itertools import accumulate
+
+RELATIVE_ERROR = 0.0025
+_GROWTH = (1 + RELATIVE_ERROR) / (1 - RELATIVE_ERROR)
+_BUCKETS_PER_LOG = 1 / math.log(_GROWTH)
+
+
+class Sketch:
+    """Counts positive values in buckets whose edges grow by a fixed ratio.
+
+    This is DDSketch (Masson, Rim and Lee, 2019) with counts that may also fall. Every quantile is
+    within `RELATIVE_ERROR` of `numpy.quantile` of the values held, whatever came and went before:
+    counts are exact, and each value is within that error of its bucket's.
+
+    >>> sketch = Sketch([3900, 4000, 4100, 4350, 9000])
+    >>> [round(value) for value in sketch.quantiles(0.25, 0.5, 0.75)]  # exact: 4000, 4100, 4350
+    [3994, 4095, 4348]
+    """
+
+    __slots__ = ("_counts", "count")
+
+    def __init__(self, values: Iterable[float] = ()) -> None:
+        self.count = 0
+        self._counts: dict[int, int] = {}
+        for value in values:
+            self.add(value)
+
+    def add(self, value: float) -> None:
+        bucket = math.ceil(math.log(value) * _BUCKETS_PER_LOG)
+        self._counts[bucket] = self._counts.get(bucket, 0) + 1
+        self.count += 1
+
+    def merge(self, other: "Sketch") -> None:
+        counts = self._counts
+        for bucket, count in other._counts.items():
+            counts[bucket] = counts.get(bucket, 0) + count
+        self.count += other.count
+
+    def remove(self, other: "Sketch") -> None:
+        """Takes out the values of `other`, all of which must have been added or merged."""
+        counts = self._counts
+        for bucket, count in other._counts.items():
+            if left := counts[bucket] - count:
+                counts[bucket] = left
+            else:
+                del counts[bucket]
+        self.count -= other.count
+
+    def quantiles(self, *shares: float) -> list[float] | None:
+        """Interpolated as numpy does. `None` while it holds no value."""
+        if not self.count:
+            return None
+        buckets = sorted(self._counts)
+        ranks = list(accumulate(map(self._counts.__getitem__, buckets)))
+        found = []
+        for share in shares:
+            rank = share * (self.count - 1)
+            at = bisect_right(ranks, rank)
+            value = _GROWTH ** buckets[at]
+            if (into_next := rank + 1 - ranks[at]) > 0:
+                value += into_next * (_GROWTH ** buckets[at + 1] - value)
+            found.append(value * (1 - RELATIVE_ERROR))
+        return found

@@ -1,0 +1,120 @@
+"""The field under way, as the operator sees it: its map and running totals. All is provisional."""
+
+import math
+from array import array
+from bisect import bisect_left
+from collections import deque
+from typing import Any, cast
+
+import numpy as np
+
+from .crops import find_crop
+from .record import Record
+from .rig import DEGREE_M
+
+MAX_POINTS = 24_000
+"""Past this the map keeps every second record, then every fourth."""
+UNJUDGED = -1.0
+_MAX_STEP_M = 20.0
+_FIELD_GAP_M = 300.0
+_MOVED_ON_RECORDS = 10
+_MAX_MACHINES = 16
+
+
+class FieldTally:
+    """Takes the records that entered the buffer. A run of them under another name or crop, or
+    far from the rest, starts a new field; fewer are strays, and left out."""
+
+    def __init__(self) -> None:
+        self._start(Record(0.0, 0.0, None))
+
+    def _start(self, first: Record) -> None:
+        self._first = first
+        self._lon_degree_m = DEGREE_M * math.cos(math.radians(first.lat or 0))
+        self._extent_m = [0.0] * 4  # west, south, east, north of the first record
+        self._area_m2 = 0.0
+        self._width_m: float | None = None
+        self._machines_m: dict[str | None, tuple[float, float]] = {}
+        self._recent_kg_ha: deque[float] = deque(maxlen=7)
+        self._elsewhere: list[tuple[int, Record, float]] = []
+        self._numbers = array("q")
+        self._points = array("f")  # east, north, yield, flagged
+        self._seen, self._stride = 0, 1
+
+    def add(self, number: int, record: Record, flagged: float) -> None:
+        if not self._seen:
+            self._start(record)
+        lon, lat, yield_kg_ha = cast(tuple[float, float, float], record[:3])
+        east_m = (lon - (self._first.lon or 0)) * self._lon_degree_m
+        north_m = (lat - (self._first.lat or 0)) * DEGREE_M
+        west, south, east, north = self._extent_m
+        is_near = max(west - east_m, south - north_m, east_m - east, north_m - north) < _FIELD_GAP_M
+        if not is_near or (record.field, record.crop) != (self._first.field, self._first.crop):
+            self._add_elsewhere(number, record, flagged)
+            return
+        self._elsewhere.clear()
+        self._extent_m = [
+            *(min(west, east_m), min(south, north_m)),
+            *(max(east, east_m), max(north, north_m)),
+        ]
+        self._drive(record, (east_m, north_m))
+        self._recent_kg_ha.append(yield_kg_ha)
+        if self._seen % self._stride == 0:
+            self._plot(number, (east_m, north_m, yield_kg_ha, flagged))
+        self._seen += 1
+
+    def settle(self, number: int, flagged: bool) -> None:
+        place = bisect_left(self._numbers, number)
+        if place < len(self._numbers) and self._numbers[place] == number:
+            self._points[place * 4 + 3] = flagged
+
+    def points(self) -> bytes:
+        """Four little-endian float32 a point: metres east, north, kg/ha, and 1 if flagged."""
+        return np.array(self._points, dtype="<f4").tobytes()
+
+    def totals(self) -> dict[str, Any]:
+        _, _, yields, flags = np.array(self._points).reshape(-1, 4).T
+        kept, judged = yields[flags != 1], flags[flags != UNJUDGED]
+        # Spikes that are not yet flagged must not move the mean.
+        mean = float(kept.clip(*np.percentile(kept, [1, 99])).mean()) if len(kept) else None
+        area_ha = self._area_m2 / 10_000 if self._width_m else None
+        crop = find_crop(self._first.crop)
+        return {
+            "name": self._first.field,
+            "crop": self._first.crop,
+            "basis": self._first.basis,
+            "bushel_kg": crop and crop.bushel_kg,
+            "now_kg_ha": float(np.median(self._recent_kg_ha)) if self._seen else None,
+            "mean_kg_ha": mean,
+            "area_ha": area_ha,
+            "mass_kg": None if mean is None or area_ha is None else mean * area_ha,
+            "flagged_pct": 100 * float(judged.mean()) if len(judged) else None,
+            "width_m": self._width_m,
+            "machines_m": list(self._machines_m.values()),
+        }
+
+    def _add_elsewhere(self, number: int, record: Record, flagged: float) -> None:
+        self._elsewhere.append((number, record, flagged))
+        if len(self._elsewhere) == _MOVED_ON_RECORDS:
+            moved, self._seen = self._elsewhere, 0
+            for entry in moved:
+                self.add(*entry)
+
+    def _drive(self, record: Record, position_m: tuple[float, float]) -> None:
+        step_m = math.dist(self._machines_m.pop(record.machine, position_m), position_m)
+        self._machines_m[record.machine] = position_m
+        if len(self._machines_m) > _MAX_MACHINES:
+            del self._machines_m[next(iter(self._machines_m))]
+        if record.width_m and 0 < record.width_m < 100:
+            self._width_m = record.width_m
+            # A logged distance leaves out the jitter of the position and the turn before a pass.
+            step_m = step_m if record.distance_m is None else record.distance_m
+            self._area_m2 += step_m * record.width_m if 0 < step_m < _MAX_STEP_M else 0
+
+    def _plot(self, number: int, point: tuple[float, float, float, float]) -> None:
+        self._numbers.append(number)
+        self._points.extend(point)
+        if len(self._numbers) > MAX_POINTS:
+            self._numbers = self._numbers[::2]
+            self._points = array("f", np.array(self._points).reshape(-1, 4)[::2].tobytes())
+            self._stride *= 2

@@ -1,0 +1,1 @@
+"""For the operator: the status line, and the page for a phone in the cab."""

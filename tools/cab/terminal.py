@@ -1,0 +1,70 @@
+"""The status line, and alerts as log lines. A blocked terminal holds up only this thread."""
+
+import os
+import shutil
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from ...stream.session import COUNT_WORDS, Summary
+from ...stream.status import Status
+
+_REFRESH_S = 0.5
+
+
+@contextmanager
+def show_status(status: Status, log_alerts: bool) -> Iterator[None]:
+    done = threading.Event()
+    thread = threading.Thread(target=_keep_showing, args=(status, log_alerts, done), daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join(_REFRESH_S)
+
+
+def status_line(snapshot: dict[str, Any]) -> str:
+    field = snapshot["field"]
+    parts = [f"{snapshot['counts'].get('records', 0):,} records"]
+    for key, scale, form in (
+        ("now_kg_ha", 1000, "now {:.1f} t/ha"),
+        ("mean_kg_ha", 1000, "field {:.1f} t/ha"),
+        ("area_ha", 1, "{:.1f} ha"),
+        ("mass_kg", 1000, "{:.1f} t"),
+        ("flagged_pct", 1, "{:.1f}% flagged"),
+    ):
+        if field[key] is not None:
+            parts.append(form.format(field[key] / scale))
+    return " | ".join([*snapshot["alerts"].values(), *parts])
+
+
+def summary_text(summary: Summary) -> str:
+    counts = (f"{n:,} {COUNT_WORDS[k]}" for k, n in summary.counts.items() if n or k == "records")
+    flags = (f"{n:,} {flag}" for flag, n in sorted(summary.flags.items(), key=lambda f: -f[1]))
+    return f"{', '.join(counts)}\nFlagged: {', '.join(flags) or 'none'}"
+
+
+def _keep_showing(status: Status, log_alerts: bool, done: threading.Event) -> None:
+    is_terminal = sys.stderr.isatty()
+    shown: dict[str, str] = {}
+    while not done.wait(_REFRESH_S):
+        snapshot = status.snapshot()
+        alerts = snapshot["alerts"] if log_alerts else {}
+        news = [f"Alert: {text}" for kind, text in alerts.items() if shown.get(kind) != text]
+        news += [f"Cleared: {text}" for kind, text in shown.items() if kind not in alerts]
+        shown = alerts
+        _write(news, status_line(snapshot) if is_terminal else None)
+    _write([], "" if is_terminal else None)
+
+
+def _write(lines: list[str], status: str | None) -> None:
+    text = "".join(f"{line}\n" for line in lines)
+    if status is not None:
+        width = shutil.get_terminal_size().columns - 1
+        text = f"\r{'':{width}}\r{text}{status[:width]}"
+    # Past Python's buffer, whose lock a blocked write would keep from the main thread.
+    with suppress(OSError):
+        os.write(sys.stderr.fileno(), text.encode(errors="replace"))

@@ -1,0 +1,57 @@
+"""`yieldstream listen`"""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ...stream.read_options import ReadOptions
+from ...stream.wires import Wire
+from ..options import option, read_options, with_settings
+from ..stream_options import (
+    Http,
+    Journal,
+    Verdicts,
+    print_summary,
+    rig_options,
+    rule_options,
+    watched,
+)
+
+if TYPE_CHECKING:
+    from ...stream import FilterSettings, Rig
+
+
+@with_settings(rig=rig_options, rule=rule_options, reading=read_options)
+def listen(
+    port: Annotated[
+        str, typer.Argument(metavar="PORT", help="A device, a pyserial URL or a CAN interface.")
+    ],
+    journal: Journal,
+    rig: "Rig",
+    rule: "FilterSettings",
+    reading: ReadOptions,
+    wire: Annotated[Wire, typer.Option(help="What the monitor speaks.")] = "csv",
+    baud: Annotated[int, typer.Option(metavar="N", help="The port's speed.")] = 115_200,
+    gnss: Annotated[str | None, option("PORT", "A separate receiver that speaks NMEA.")] = None,
+    gnss_baud: Annotated[int, typer.Option(metavar="N", help="That port's speed.")] = 9600,
+    can_bitrate: Annotated[int, typer.Option(metavar="N", help="For SLCAN.")] = 250_000,
+    verdicts: Verdicts = None,
+    http: Http = None,
+) -> None:
+    """Journal and flag a monitor's records as they come, until stopped."""
+    from ...stream import listening
+
+    wiring = listening.Wiring(wire, baud, gnss, gnss_baud, can_bitrate)
+    with watched(http, is_live=True) as (status, stop):
+        summary = listening.listen(
+            port,
+            journal,
+            wiring=wiring,
+            rig=rig,
+            options=reading,
+            rule=rule,
+            verdicts=verdicts,
+            status=status,
+            stop=stop,
+        )
+    print_summary(summary, verdicts)

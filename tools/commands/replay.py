@@ -1,0 +1,64 @@
+"""`yieldstream replay`"""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ...stream.errors import InputError
+from ...stream.read_options import ReadOptions
+from ...stream.record import Record
+from ..options import option, read_options, with_settings
+from ..stream_options import (
+    Http,
+    Journal,
+    Verdicts,
+    print_summary,
+    rig_options,
+    rule_options,
+    watched,
+)
+
+if TYPE_CHECKING:
+    from ...stream import FilterSettings, Rig
+
+
+@with_settings(rig=rig_options, rule=rule_options, reading=read_options)
+def replay(
+    log: Annotated[
+        Path, typer.Argument(metavar="FILE", help="A yield file, a candump log or a journal.")
+    ],
+    journal: Journal,
+    rig: "Rig",
+    rule: "FilterSettings",
+    reading: ReadOptions,
+    verdicts: Verdicts = None,
+    rate: Annotated[float, option("X", "Times real speed; as fast as it goes by default.")] = 0,
+    http: Http = None,
+) -> None:
+    """Send a log through the stream: into a journal, with live and settled flags."""
+    from ...stream import replaying
+
+    with watched(http, is_live=False) as (status, stop):
+        summary = replaying.replay(
+            log,
+            journal,
+            rate=rate,
+            rig=rig,
+            options=reading,
+            rule=rule,
+            verdicts=verdicts,
+            status=status,
+            stop=stop,
+            reader=_read_any_format,
+        )
+    print_summary(summary, verdicts)
+    if stop.is_set():
+        raise InputError(f"{log}: stopped before its end. Replay it again to add the rest")
+
+
+def _read_any_format(path: Path, options: ReadOptions) -> Iterable[Record | bytes]:
+    from ...offline.readers import iter_records
+
+    return iter_records(path, options)

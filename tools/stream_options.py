@@ -1,0 +1,78 @@
+"""What `listen` and `replay` share: their options, and running under the operator's eye."""
+
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from threading import Event
+from typing import TYPE_CHECKING, Annotated
+
+from ..stream.errors import SettingsError
+from .options import option
+
+if TYPE_CHECKING:
+    from ..stream import FilterSettings, Rig, Status
+    from ..stream.session import Summary
+
+Journal = Annotated[Path, option("DIR", "The folder that keeps every record.", "--journal")]
+Verdicts = Annotated[Path | None, option("FILE", "Write verdicts as JSON Lines; - is stdout.")]
+Http = Annotated[
+    str | None, option("[HOST:]PORT", "Serve the cab page; on loopback unless a host is given.")
+]
+
+
+def rig_options(
+    machine: Annotated[
+        str | None, option("NAME", "The machine, where the data does not tell.")
+    ] = None,
+    width_m: Annotated[float | None, option("W", "The header's width, likewise.")] = None,
+    antenna_offset_m: Annotated[
+        str, option("X,Y", "The antenna is X m right of the header's middle, and Y m ahead.")
+    ] = "0,0",
+    flow_factor: Annotated[float, option("X", "Multiplies the flow read from a CAN bus.")] = 1.0,
+) -> "Rig":
+    from ..stream import Rig
+
+    try:
+        right_m, ahead_m = map(float, antenna_offset_m.split(","))
+    except ValueError:
+        raise SettingsError(
+            f"--antenna-offset-m takes two numbers, as in 0,-3.5, not {antenna_offset_m!r}"
+        ) from None
+    return Rig(machine, width_m, (right_m, ahead_m), flow_factor)
+
+
+def rule_options(
+    radius_m: Annotated[float, option("M", "Neighbours lie within this; 40 by default.")] = 40.0,
+    iqrs: Annotated[float, option("N", "Flag outside median ± N IQR; 2.5 by default.")] = 2.5,
+) -> "FilterSettings":
+    from ..stream import FilterSettings
+
+    return FilterSettings(radius_m, iqrs)
+
+
+@contextmanager
+def watched(http: str | None, is_live: bool) -> Iterator[tuple["Status | None", Event]]:
+    """Gives the status that the page and the terminal show, and the event that a signal sets."""
+    from ..stream import Status
+    from .cab.terminal import show_status
+
+    stop = Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    status = Status() if http or is_live or sys.stderr.isatty() else None
+    with ExitStack() as stack:
+        if status and http:
+            from .cab.server import serve_cab
+
+            print(f"Cab page: {stack.enter_context(serve_cab(http, status))}", file=sys.stderr)
+        if status:
+            stack.enter_context(show_status(status, log_alerts=is_live))
+        yield status, stop
+
+
+def print_summary(summary: "Summary", verdicts: Path | None) -> None:
+    from .cab.terminal import summary_text
+
+    print(summary_text(summary), file=sys.stderr if str(verdicts) == "-" else sys.stdout)
