@@ -23,16 +23,18 @@ class Imagery:
     def __init__(
         self,
         location: str | Path,
-        bands: Sequence[str] = (),
+        bands: Sequence[str] | str = (),
         season: str | None = None,
         collection: str | None = None,
-        cache: Path | None = None,
+        cache: Path | str | None = None,
     ) -> None:
+        if isinstance(bands, str):
+            bands = bands.rstrip(",").split("," if "," in bands else None)
         if bands and not any(band_named(name) in BANDS for name in bands):
             raise SettingsError(f"--bands names none of the bands in use: {','.join(BANDS)}")
         self._location, self._collection = str(location), collection
         self._season = Season.parse(season) if season else None
-        self._cache = cache or platformdirs.user_cache_path("yieldstream") / "imagery"
+        self._cache = Path(cache or platformdirs.user_cache_path("yieldstream") / "imagery")
         self._folder = None if is_url(self._location) else find_in_folder(Path(location), bands)
         if self._folder and not any(self._folder):
             raise InputError(

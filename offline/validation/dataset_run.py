@@ -1,0 +1,109 @@
+"""One dataset from its studied fields to its tables, figures and rasters."""
+
+import re
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from ...stream.errors import InputError
+from ..export import write_raster
+from . import figures, maps, ranking
+from .dataset_study import Dataset, Tables, analyse
+from .imagery.source import Imagery
+from .result import Answer, DatasetResult
+from .scoring import Prediction, Scorer, grounds_of
+
+Progress = Callable[[str, int, int], None]
+"""Takes a stage's name, how many of its parts are done, and how many there are."""
+
+
+def run_dataset(
+    dataset: Dataset,
+    number: int,
+    imagery: Imagery | None,
+    folder: Path,
+    threads: int,
+    progress: Progress,
+) -> DatasetResult:
+    """Its files go in `folder`, with names that start with its number."""
+    tables = analyse(dataset)
+    scorer, about_imagery = None, "no imagery was given (--imagery)"
+    if imagery:
+        try:
+            scorer, about_imagery = _model(dataset, imagery, tables, threads, progress)
+        except InputError as error:
+            about_imagery = str(error)
+    tables["ranking"] = ranking.rank(ranking.evidence(dataset, tables))
+    answer = Answer(tables["ranking"])
+
+    stem = _stem(number, dataset.name)
+    shown = max(dataset.fields, key=lambda one: one.logged.sum())
+    drawings = {
+        "maps": partial(maps.picks, shown, answer),
+        "levels": partial(figures.levels, answer),
+        "distributions": partial(figures.distributions, dataset, tables, answer),
+        "bands": partial(figures.transforms_and_bands, tables),
+        "radius": partial(figures.radius_sweep, tables),
+        "variograms": partial(figures.variograms, tables, answer),
+    }
+    rasters = []
+    if scorer:
+        tested = tables["models"].query("split == 'blocks' and part == 'test'")
+        tested = tested[tested["level"] == answer.recommended]
+        predictions = scorer.predictions(
+            answer.recommended, tested["model"][tested["rmse"].idxmin()]
+        )
+        for place, prediction in enumerate(predictions, 1):
+            rasters += _write(
+                prediction, folder, f"{stem}_{_stem(place, prediction.of.field.name)}"
+            )
+        largest = max(predictions, key=lambda one: np.isfinite(one.predicted_kg_ha).sum())
+        drawings["models"] = partial(figures.models, tables, answer)
+        drawings["prediction"] = partial(maps.prediction, largest)
+    for done, (subject, draw) in enumerate(drawings.items(), 1):
+        figures.save(draw, folder, f"{stem}_{subject}")
+        progress("Drawing figures", done, len(drawings))
+    bases = sorted({one.field.basis for one in dataset.fields})
+    return DatasetResult(
+        dataset.name, stem, bases, shown.field.name, tables, about_imagery, rasters
+    )
+
+
+def _model(
+    dataset: Dataset, imagery: Imagery, tables: Tables, threads: int, progress: Progress
+) -> tuple[Scorer, str]:
+    """Adds the tables `scenes` and, unless it raises, `models`."""
+    fields = [one.field for one in dataset.fields]
+    features = imagery.features(fields, grounds_of(dataset), partial(progress, "Reading scenes"))
+    tables["scenes"] = pd.DataFrame(features.log)
+    if not features.days:
+        raise InputError(features.why_none())
+    scorer = Scorer(dataset, features.values, threads)
+    tables["models"] = scorer.scores(partial(progress, "Fitting models"))
+    bands = dict.fromkeys(band for _, band in features.columns)
+    return scorer, (
+        f"{len(features.days)} clear date{'s' * (len(features.days) > 1)} "
+        f"({features.season}), bands {' '.join(bands)}, on {scorer.coverage()}"
+    )
+
+
+def _write(prediction: Prediction, folder: Path, stem: str) -> list[str]:
+    if np.isnan(prediction.predicted_kg_ha).all():
+        return []
+    field = prediction.of.field
+    tags = {"field": field.name, "basis": field.basis}
+    tags |= {"level": prediction.level, "model": prediction.model}
+    images = {"predicted": prediction.predicted_kg_ha, "residuals": prediction.residual_kg_ha}
+    for kind, image in images.items():
+        write_raster(
+            folder / f"{stem}_{kind}.tif", prediction.of.grid, {f"{kind}_kg_ha": image}, tags
+        )
+    return [f"{stem}_{kind}.tif" for kind in images]
+
+
+def _stem(number: int, name: str) -> str:
+    """Safe in a path and in a link. The number keeps apart names that lose their letters."""
+    return "-".join([str(number), *re.findall(r"[a-z0-9]+(?:\.\d)?", name.lower())])[:50]

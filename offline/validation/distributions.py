@@ -1,0 +1,87 @@
+"""The shape of a sample of yields: its statistics, its normality, and its spread by band."""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.stats import boxcox
+
+from ..field import Floats
+
+MAX_SKEWNESS, MAX_EXCESS_KURTOSIS = 0.5, 2.0
+BAND_KG_HA = 500
+TRANSFORMS: dict[str, Callable[[Floats], Floats]] = {
+    "none": lambda values: values,
+    "1/x": np.reciprocal,
+    "Box-Cox": lambda values: boxcox(values / np.median(values))[0],
+    "min-max": lambda values: (values - values.min()) / np.ptp(values),
+    "sqrt": np.sqrt,
+    "x^2": np.square,
+    "x^3": lambda values: values**3,
+    "log10": np.log10,
+}
+
+
+class Statistics(NamedTuple):
+    """NaN where a figure needs more values, or more variety, than there is."""
+
+    n: int
+    min_kg_ha: float = math.nan
+    max_kg_ha: float = math.nan
+    mean_kg_ha: float = math.nan
+    median_kg_ha: float = math.nan
+    sd_kg_ha: float = math.nan
+    cv_pct: float = math.nan
+    skewness: float = math.nan
+    """Fisher-Pearson."""
+    excess_kurtosis: float = math.nan
+
+    @property
+    def normal(self) -> bool:
+        return bool(
+            abs(self.skewness) <= MAX_SKEWNESS and abs(self.excess_kurtosis) <= MAX_EXCESS_KURTOSIS
+        )
+
+
+def describe(values: Floats) -> Statistics:
+    if len(values) == 0:
+        return Statistics(0)
+    low, high, mean, median = values.min(), values.max(), values.mean(), np.median(values)
+    if low == high:
+        return Statistics(len(values), low, high, low, low, 0.0, 0.0 if low else math.nan)
+    scores = (values - mean) / values.std()
+    squares, sd = scores * scores, values.std(ddof=1)
+    cv_pct = 100 * sd / mean if mean else math.nan
+    skewness, kurtosis = np.mean(squares * scores), np.mean(squares * squares)
+    return Statistics(
+        len(values), low, high, mean, float(median), sd, cv_pct, skewness, kurtosis - 3
+    )
+
+
+def transformed(positive_kg_ha: Floats) -> dict[str, Statistics]:
+    """The statistics under each of the study's transforms."""
+    varied = len(positive_kg_ha) > 1 and np.ptp(positive_kg_ha) > 0
+    return {
+        name: describe(transform(positive_kg_ha) if varied else positive_kg_ha)
+        for name, transform in TRANSFORMS.items()
+    }
+
+
+def yield_bands(positive_kg_ha: Floats) -> pd.DataFrame:
+    """Per band of 500 kg/ha, its share of the records and 100 × MAD / median.
+
+    `even_cv_median_pct` is what values spread evenly over the band would give. A measured
+    value near it says nothing about the records' quality.
+    """
+    rows = []
+    values = pd.Series(positive_kg_ha)
+    for top_kg_ha, band in values.groupby(np.ceil(values / BAND_KG_HA) * BAND_KG_HA):
+        median = band.median()
+        rows.append((top_kg_ha, len(band), 100 * (band - median).abs().median() / median))
+    table = pd.DataFrame(rows, columns=["up_to_kg_ha", "records", "cv_median_pct"])
+    table.insert(0, "above_kg_ha", table["up_to_kg_ha"] - BAND_KG_HA)
+    table["even_cv_median_pct"] = 100 * (BAND_KG_HA / 4) / (table["up_to_kg_ha"] - BAND_KG_HA / 2)
+    table["share_pct"] = 100 * table["records"] / len(values)
+    return table

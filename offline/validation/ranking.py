@@ -1,0 +1,121 @@
+"""Two orders of the levels: by the study's criteria, and by the evidence for a true map."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ..cleaning.settings import LEVELS
+from ..field import Floats
+from .dataset_study import Dataset, Tables
+
+MIN_USEFUL_R2 = 0.1
+"""Imagery that explains less of every map cannot tell the maps apart."""
+
+
+class Criterion(NamedTuple):
+    """Keeps the levels that are as good as the best, to within a margin."""
+
+    column: str
+    higher_is_better: bool = False
+    margin: float = 0.0
+    margin_share: float = 0.0
+
+    def best_of(self, table: pd.DataFrame) -> pd.DataFrame:
+        cost = -table[self.column] if self.higher_is_better else table[self.column]
+        if cost.isna().all():
+            return table
+        return table[cost <= cost.min() + self.margin + self.margin_share * abs(cost.min())]
+
+
+STUDY_CRITERIA = (
+    Criterion("random_r2", higher_is_better=True, margin=0.03),
+    Criterion("normal_pct", higher_is_better=True),
+    Criterion("nugget_pct", margin_share=0.1),
+    Criterion("records_removed_pct"),
+)
+_AGREES_WITH_IMAGERY = Criterion("blocks_r2", higher_is_better=True, margin=0.03)
+OUR_CRITERIA = (
+    Criterion("noise_pct", margin_share=0.1),
+    Criterion("map_noise_pct", margin_share=0.05),
+    Criterion("records_removed_pct"),
+)
+
+
+def evidence(dataset: Dataset, tables: Tables) -> pd.DataFrame:
+    """A row per level, with all that the two orders are made from."""
+    table = tables["removed"].set_index("level")
+    table = table[["records_removed_pct", "pixels_removed_pct", "erased_zones", "erased_ha"]].copy()
+    table["normal_pct"] = tables["statistics"].set_index("level")["normal_pct"]
+    nugget = tables["variograms"].query("pixels == 'own'").set_index("level")["nugget"]
+    typical_kg_ha = np.mean([one.typical_kg_ha for one in dataset.fields])
+    table["nugget_pct"] = 100 * np.sqrt(nugget) / typical_kg_ha
+    for column, kind in (("noise_pct", "plain_kg_ha"), ("map_noise_pct", "map_kg_ha")):
+        table[column] = pd.Series(
+            {name: _noise_pct(dataset, name, kind) for name in dataset.compared}
+        )
+    for split in ("random", "blocks"):
+        table[f"{split}_r2"] = np.nan
+        if "models" in tables:
+            tested = tables["models"].query("part == 'test'")
+            table[f"{split}_r2"] = tested[tested["split"] == split].groupby("level")["r2"].max()
+    table["compared"] = table.index.isin(dataset.compared)
+    return table.reset_index()
+
+
+def _noise_pct(dataset: Dataset, level: str, kind: str) -> float:
+    """The root of the semivariance between pixels that share a side, over the common pixels."""
+    steps: list[Floats] = []
+    for one, common in zip(dataset.fields, dataset.common, strict=True):
+        relative = np.where(common, getattr(one.levels[level], kind), np.nan) / one.typical_kg_ha
+        steps += [np.diff(relative, axis=axis).ravel() for axis in (0, 1)]
+    return 100 * np.sqrt(pd.Series(np.concatenate(steps) ** 2).mean() / 2)
+
+
+def combined(tables: Sequence[pd.DataFrame], fields: Sequence[int]) -> pd.DataFrame:
+    """Several datasets' evidence as one, each weighing as much as it has fields."""
+    every_field = pd.concat(
+        t for t, count in zip(tables, fields, strict=True) for _ in range(count)
+    )
+    table = every_field.groupby("level", sort=False).mean()
+    by_level = pd.concat(tables).groupby("level")
+    table[["erased_zones", "erased_ha"]] = by_level[["erased_zones", "erased_ha"]].sum()
+    table["compared"] = by_level["compared"].all()
+    return table.reset_index()
+
+
+def rank(table: pd.DataFrame) -> pd.DataFrame:
+    """Adds `study_rank`, for the study's 20 levels, and `rank`, for levels that erase no zone.
+
+    `raw` erases nothing, so some level always has rank 1.
+    """
+    table = table.set_index("level")
+    table["study_rank"] = _ranks(table.loc[list(LEVELS)], STUDY_CRITERIA)
+    table["rank"] = _ranks(table[table["compared"] & (table["erased_zones"] == 0)], _ours(table))
+    table["study_pick"] = (table["study_rank"] == 1).fillna(False)
+    table["recommended"] = (table["rank"] == 1).fillna(False)
+    return table.reset_index()
+
+
+def imagery_decides(table: pd.DataFrame) -> bool:
+    return bool(table["blocks_r2"].max() >= MIN_USEFUL_R2)
+
+
+def best_ignoring_zones(table: pd.DataFrame) -> str:
+    return _ranks(table.set_index("level").query("compared"), _ours(table)).index[0]
+
+
+def _ours(table: pd.DataFrame) -> Sequence[Criterion]:
+    return (_AGREES_WITH_IMAGERY, *OUR_CRITERIA) if imagery_decides(table) else OUR_CRITERIA
+
+
+def _ranks(table: pd.DataFrame, criteria: Sequence[Criterion]) -> pd.Series:
+    """Pick the best by each criterion in turn, then again among the rest."""
+    order = []
+    while len(order) < len(table):
+        best = table.drop(order)
+        for criterion in criteria:
+            best = criterion.best_of(best)
+        order.append(best.index[0])
+    return pd.Series(range(1, len(order) + 1), index=order, dtype="Int64")

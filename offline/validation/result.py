@@ -1,0 +1,100 @@
+"""What a validation found."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from .dataset_study import Tables
+from .ranking import best_ignoring_zones, imagery_decides
+
+
+@dataclass(frozen=True)
+class Answer:
+    """The two picks, from a ranking table."""
+
+    ranking: pd.DataFrame
+
+    @property
+    def recommended(self) -> str:
+        """The level with the best evidence for a true map, of those that erase no zone."""
+        return self.ranking.query("recommended")["level"].item()
+
+    @property
+    def study_pick(self) -> str:
+        return self.ranking.query("study_pick")["level"].item()
+
+    def row(self, level: str) -> pd.Series:
+        return self.ranking.set_index("level").loc[level]
+
+    def cost(self, level: str) -> str:
+        row = self.row(level)
+        zones = int(row["erased_zones"])
+        erased = (
+            f"{zones} zone{'s' * (zones > 1)} ({row['erased_ha']:.2f} ha)" if zones else "no zone"
+        )
+        return (
+            f"removes {row['records_removed_pct']:.1f}% of the records, leaves "
+            f"{row['pixels_removed_pct']:.1f}% of the pixels without one, and erases {erased}"
+        )
+
+    def reason(self) -> str:
+        """The evidence for the recommended level, beside that for the raw map."""
+        ours, raw = self.row(self.recommended), self.row("raw")
+        if self.recommended == "raw":
+            return "No level that leaves the zones whole gives a clearly better map."
+        text = (
+            f"Neighbouring pixels then differ by {ours['noise_pct']:.1f}% of the median yield, "
+            f"against {raw['noise_pct']:.1f}% in the raw map."
+        )
+        if imagery_decides(self.ranking):
+            return (
+                f"{text} On held-out blocks, Sentinel-2 predicts its map with R² "
+                f"{ours['blocks_r2']:.2f}, and the raw map with {raw['blocks_r2']:.2f}."
+            )
+        if self.ranking["blocks_r2"].notna().any():
+            return f"{text} The imagery predicts no level's map well enough to have a say."
+        return text
+
+    def passed_over(self) -> str:
+        """Names a level that would have won but for the zones that it erases, if there is one."""
+        level = best_ignoring_zones(self.ranking)
+        if not self.row(level)["erased_zones"]:
+            return ""
+        return (
+            f"{level} scores better, but {self.cost(level)}. "
+            "Use it only if you know that those zones are faults of the log."
+        )
+
+
+@dataclass(frozen=True)
+class DatasetResult:
+    name: str
+    stem: str
+    """The start of its files' names."""
+    bases: list[str]
+    """The moisture bases of its yields."""
+    shown_field: str
+    """The field in its maps."""
+    tables: Tables
+    imagery: str
+    """What the models were fitted on or, if `tables` has no `models`, why there are none."""
+    rasters: list[str]
+
+    @property
+    def answer(self) -> Answer:
+        return Answer(self.tables["ranking"])
+
+
+@dataclass(frozen=True)
+class Validation:
+    report: Path
+    answer: Answer
+    """For all fields together."""
+    datasets: list[DatasetResult]
+    tables: Tables
+    """Every CSV file, by name."""
+    failures: list[str]
+    """Inputs that could not be used. The command exits with 1 if there are any."""
+    notes: list[str]
+    """Fields and datasets that were too small for an analysis, or had no imagery."""

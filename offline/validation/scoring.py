@@ -1,0 +1,158 @@
+"""Every level's map against the imagery: on the study's random split, and on held-out blocks."""
+
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from ...stream.errors import InputError
+from ..cleaning.settings import PROTOCOLS
+from ..field import Floats, Indices
+from ..grid import PIXEL_M
+from .dataset_study import Dataset
+from .field_study import FieldStudy
+from .imagery.pixels import Ground, Values
+from .models import FOLDS, MODELS, Model, Score, Split, block_folds
+
+MIN_PIXELS = 150
+MAX_PIXELS = 50_000
+"""A larger dataset is scored on a random sample, the same for all levels."""
+BLOCK_PIXELS, SMALL_BLOCK_PIXELS = 10, 5
+SMALL_DATASET_PIXELS = 1000
+COLUMNS = ["level", "model", "split", "part", *Score._fields, "pixels"]
+
+
+def grounds_of(dataset: Dataset) -> list[Ground]:
+    return [
+        Ground(one.grid.epsg, *one.grid.centres_m(np.flatnonzero(one.logged)))
+        for one in dataset.fields
+    ]
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """One field's map by a model that never saw the block that it predicts."""
+
+    of: FieldStudy
+    level: str
+    model: Model
+    predicted_kg_ha: Floats
+
+    @property
+    def residual_kg_ha(self) -> Floats:
+        return self.of.levels[self.level].map_kg_ha - self.predicted_kg_ha
+
+
+class Scorer:
+    """`features` has a row for each pixel of `grounds_of(dataset)`."""
+
+    def __init__(self, dataset: Dataset, features: Values, threads: int) -> None:
+        self._dataset, self._features, self._threads = dataset, features, threads
+        self._clear = np.isfinite(features).all(axis=1)
+        order = np.random.default_rng(0).permutation(np.flatnonzero(self._clear))
+        self._sample = np.sort(order[:MAX_PIXELS])
+        self._common = self._sample[self._in_line(dataset.common)[self._sample]]
+        small = len(self._common) < SMALL_DATASET_PIXELS
+        self._block_pixels = SMALL_BLOCK_PIXELS if small else BLOCK_PIXELS
+        blocks = self._blocks()
+        if len(self._common) < MIN_PIXELS or len(np.unique(blocks[self._common])) < 2 * FOLDS:
+            raise InputError(
+                f"too small for the models: {len(self._common)} pixels are clear on every date "
+                f"and kept by every level, where they need {MIN_PIXELS} in {2 * FOLDS} blocks"
+            )
+        self._folds = block_folds(blocks, self._common)
+
+    def coverage(self) -> str:
+        return (
+            f"{len(self._sample):,} of {len(self._clear):,} pixels; {len(self._common):,} are "
+            f"common to all levels, in blocks of {self._block_pixels * PIXEL_M:.0f} m"
+        )
+
+    def scores(self, progress: Callable[[int, int], None]) -> pd.DataFrame:
+        targets = {level: self._target(level) for level in PROTOCOLS}
+        compared = [targets[level][self._common] for level in self._dataset.compared]
+        # A fold serves all levels, and a random split only one.
+        total = FOLDS * len(compared) + len(targets)
+        steps = iter(range(1, total + 1))
+
+        def on_fold(fold: int) -> list[tuple[Floats, Score]]:
+            split = Split.holding_out(
+                self._features[self._common], self._folds[self._common] == fold
+            )
+            results = []
+            for target in compared:
+                for model in MODELS:
+                    predicted = split.predict(model, target)
+                    training = Score.of(target[split.train], predicted[split.train])
+                    results.append((predicted[split.test], training))
+                progress(next(steps), total)
+            return results
+
+        def at_random(level: str) -> list[tuple]:
+            rows = list(self._random_rows(level, targets[level]))
+            progress(next(steps), total)
+            return rows
+
+        with threadpool_limits(1), ThreadPoolExecutor(self._threads) as pool:
+            by_fold = pool.map(on_fold, range(FOLDS))
+            rows = [row for level_rows in pool.map(at_random, PROTOCOLS) for row in level_rows]
+            by_fit = zip(*by_fold, strict=True)
+
+        in_fold_order = self._common[np.argsort(self._folds[self._common], kind="stable")]
+        for (level, model), fits in zip(
+            product(self._dataset.compared, MODELS), by_fit, strict=True
+        ):
+            held_out, training = zip(*fits, strict=True)
+            test = Score.of(targets[level][in_fold_order], np.concatenate(held_out))
+            for part, score in (("train", np.mean(training, axis=0)), ("test", test)):
+                rows.append((level, model, "blocks", part, *score, len(self._common)))
+        rows.sort(key=lambda row: PROTOCOLS.index(row[0]))
+        return pd.DataFrame(rows, columns=COLUMNS)
+
+    def predictions(self, level: str, model: Model) -> list[Prediction]:
+        """Per field. Pixels that the level left empty are predicted too."""
+        target = self._target(level)
+        known = self._sample[np.isfinite(target[self._sample])]
+        predicted = np.full(len(target), np.nan)
+        for fold in range(FOLDS):
+            held_out = np.flatnonzero(self._clear & (self._folds == fold))
+            split = Split(self._features, known[self._folds[known] != fold], held_out)
+            predicted[held_out] = split.predict(model, target)[held_out]
+        fields = self._dataset.fields
+        ends = np.cumsum([one.logged.sum() for one in fields])
+        results = []
+        for one, values in zip(fields, np.split(predicted, ends[:-1]), strict=True):
+            image = np.full(one.grid.shape, np.nan)
+            image[one.logged] = values
+            results.append(Prediction(one, level, model, image))
+        return results
+
+    def _random_rows(self, level: str, target: Floats) -> Iterator[tuple]:
+        own = self._sample[np.isfinite(target[self._sample])]
+        if len(own) < MIN_PIXELS:
+            return
+        split, target = Split.at_random(self._features[own]), target[own]
+        for model in MODELS:
+            predicted = split.predict(model, target)
+            for part, pixels in (("train", split.train), ("test", split.test)):
+                score = Score.of(target[pixels], predicted[pixels])
+                yield level, model, "random", part, *score, len(pixels)
+
+    def _target(self, level: str) -> Floats:
+        return self._in_line([one.levels[level].map_kg_ha for one in self._dataset.fields])
+
+    def _in_line(self, maps: list[np.ndarray]) -> np.ndarray:
+        pairs = zip(maps, self._dataset.fields, strict=True)
+        return np.concatenate([image[one.logged] for image, one in pairs])
+
+    def _blocks(self) -> Indices:
+        maps, used = [], 0
+        for one in self._dataset.fields:
+            row, column = np.indices(one.grid.shape) // self._block_pixels
+            maps.append(used + row * one.grid.columns + column)
+            used += one.grid.size
+        return self._in_line(maps)

@@ -1,0 +1,69 @@
+"""The zones that a level erased: connected ground removed for being poor or rich."""
+
+import numpy as np
+import pandas as pd
+from scipy import ndimage
+
+from ...stream.reasons import Reason
+from ..cleaning.result import CleanedField
+from ..field import Field, Flags
+from ..grid import Grid
+
+MIN_ZONE_PIXELS = 10
+RIM_PIXELS = 2
+"""Left out along the field's edge, where turns and pass ends log low yields side by side."""
+MISSTATED_SHARE = 0.15
+"""Of the field's median: a map this far from the removed records no longer shows them."""
+_FOR_THEIR_VALUE = (
+    Reason.ZERO_YIELD,
+    Reason.BELOW_MINIMUM,
+    Reason.ABOVE_MAXIMUM,
+    Reason.GLOBAL_LOW,
+    Reason.GLOBAL_HIGH,
+    Reason.LOCAL_LOW,
+    Reason.LOCAL_HIGH,
+    Reason.LOCAL_VARIATION,
+)
+_TOUCHING = np.ones((3, 3), bool)
+
+
+class CutGround:
+    """Where a field's header was down: the ground on which a level can erase something.
+
+    A faulty record is alone among good ones. Records that fill a tenth of a hectare with the
+    same extreme yield describe the crop.
+    """
+
+    def __init__(self, field: Field, grid: Grid) -> None:
+        cutting = (field.unusable() == Reason.KEPT) & (field.numbers("header_down") != 0)
+        self._records = np.flatnonzero(cutting)
+        self._pixels = grid.pixel_of(field.x_m[cutting], field.y_m[cutting])
+        self._counts = np.bincount(self._pixels, minlength=grid.size)
+        logged = self._counts.reshape(grid.shape) > 0
+        # A wide header leaves rows of pixels without a record; they follow their nearest.
+        self._nearest = tuple(
+            ndimage.distance_transform_edt(~logged, return_distances=False, return_indices=True)
+        )
+        harvested = ndimage.binary_closing(logged, _TOUCHING)
+        self._inside = ndimage.binary_erosion(harvested, _TOUCHING, iterations=RIM_PIXELS)
+        positive = field.raw_kg_ha[cutting & (field.raw_kg_ha > 0)]
+        self._tolerance_kg_ha = MISSTATED_SHARE * np.median(positive) if len(positive) else 0.0
+
+    def erased(self, cleaned: CleanedField) -> tuple[Flags, int]:
+        """The pixels of the erased zones, and the number of zones."""
+        removed = np.isin(cleaned.reasons[self._records], _FOR_THEIR_VALUE)
+        pixels = self._pixels[removed]
+        removed_kg_ha = (
+            pd.Series(cleaned.yield_kg_ha[self._records[removed]])
+            .groupby(pixels)
+            .median()
+            .reindex(range(len(self._counts)))
+            .to_numpy()
+        )
+        mostly_removed = np.bincount(pixels, minlength=len(self._counts)) > self._counts / 2
+        still_shown = abs(cleaned.map.yield_kg_ha.ravel() - removed_kg_ha) <= self._tolerance_kg_ha
+        lost = (mostly_removed & ~still_shown).reshape(self._inside.shape)
+        zones, _ = ndimage.label(lost[self._nearest] & self._inside, _TOUCHING)
+        large = np.bincount(zones.ravel()) >= MIN_ZONE_PIXELS
+        large[0] = False
+        return large[zones], int(large.sum())

@@ -1,0 +1,66 @@
+"""`yieldstream validate`"""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ...stream.read_options import ReadOptions
+from ..options import Boundaries, Inputs, Out, option, pairs, read_options, with_settings
+from ..progress import show_progress
+
+
+@with_settings(reading=read_options)
+def validate(
+    inputs: Inputs,
+    out: Out,
+    reading: ReadOptions,
+    imagery: Annotated[
+        str | None, option("DIR_OR_STAC_URL", "Sentinel-2 L2A scenes, for the models.")
+    ] = None,
+    bands: Annotated[
+        str, option("B02,B03,...", "The bands, in order, of stacks that do not name theirs.")
+    ] = "",
+    season: Annotated[
+        str | None, option("FIRST/LAST", "The scenes' days; by default those before the harvest.")
+    ] = None,
+    collection: Annotated[
+        str | None, option("ID", "The STAC collection; by default sentinel-2-l2a.")
+    ] = None,
+    cache: Annotated[
+        Path | None, option("DIR", "Where fetched pixels are kept; by default the user's cache.")
+    ] = None,
+    dataset: Annotated[
+        list[str] | None,
+        option("FIELD=NAME", "Put a field, or a pattern such as '*', in a dataset. Repeatable."),
+    ] = None,
+    boundaries: Boundaries = None,
+) -> None:
+    """Find which cleaning suits your fields, by the published study's analyses."""
+    from ...offline.validation import run
+
+    with show_progress() as progress:
+        found = run.validate(
+            inputs,
+            out,
+            imagery=imagery,
+            bands=bands,
+            season=season,
+            collection=collection,
+            cache=cache,
+            datasets=pairs(dataset, "--dataset"),
+            boundaries=boundaries,
+            progress=progress,
+            **vars(reading),
+        )
+    answer = found.answer
+    print(f"Use {answer.recommended}. It {answer.cost(answer.recommended)}. {answer.reason()}")
+    if passed_over := answer.passed_over():
+        print(passed_over)
+    print(f"The study's criteria pick {answer.study_pick}. It {answer.cost(answer.study_pick)}.")
+    print(found.report)
+    for message in found.notes + found.failures:
+        print(f"yieldstream: {message}", file=sys.stderr)
+    if found.failures:
+        raise typer.Exit(1)
