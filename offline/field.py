@@ -46,6 +46,16 @@ class Field:
     def raw_kg_ha(self) -> Floats:
         return self.numbers("yield_kg_ha")
 
+    @cached_property
+    def machines(self) -> tuple[Indices, list[str]]:
+        """Each record's machine as a number, and their names. A source stands in for a name."""
+        named = self.records["source"].astype("category")
+        if "machine" in self.records:
+            machine = self.records["machine"]
+            named = machine.astype(object).fillna(named) if machine.hasnans else machine
+        numbers, names = pd.factorize(named)
+        return numbers, [str(name) for name in names]
+
     def unusable(self) -> Reasons:
         """The reasons that hold under every protocol, `raw` too, in a fresh array."""
         reasons = self.set_aside.copy()

@@ -12,6 +12,7 @@ from .field import Field, Flags, Floats, Indices
 PIXEL_M = 10.0
 MAX_PIXELS = 25_000_000
 """A square of 50 km."""
+MAX_FOOTPRINT_M = 150.0
 
 
 @dataclass(frozen=True)
@@ -79,9 +80,21 @@ def field_grid(field: Field) -> Grid:
         return Grid(field.epsg, 0.0, 0.0, 1, 1)
     x_m, y_m = field.x_m[present], field.y_m[present]
     # A header reaches past the antenna's track.
-    west, south = x_m.min() - PIXEL_M, y_m.min() - PIXEL_M
-    east, north = x_m.max() + PIXEL_M, y_m.max() + PIXEL_M
+    margin_m = max(PIXEL_M, np.nanmax(footprint_spans_m(field)[present], initial=0) / 2)
+    west, south = x_m.min() - margin_m, y_m.min() - margin_m
+    east, north = x_m.max() + margin_m, y_m.max() + margin_m
     return Grid.around(field.epsg, west, south, east, north)
+
+
+def footprint_spans_m(field: Field) -> Floats:
+    """The extent of each logged polygon. NaN for a point, and for a polygon too large to be one."""
+    if field.footprints is None:
+        return np.full(len(field.x_m), np.nan)
+    import shapely
+
+    bounds = shapely.bounds(field.footprints)
+    span_m = (bounds[:, 2:] - bounds[:, :2]).max(axis=1)
+    return np.where(span_m <= MAX_FOOTPRINT_M, span_m, np.nan)
 
 
 @dataclass(frozen=True)
@@ -122,7 +135,8 @@ def logged_shares(field: Field) -> Shares:
 
     from .polygons import polygon_shares
 
-    shape, shape_pixel, area_m2 = polygon_shares(field.footprints[present], grid)
+    polygons = np.where(np.isnan(footprint_spans_m(field)), np.array(None), field.footprints)
+    shape, shape_pixel, area_m2 = polygon_shares(polygons[present], grid)
     # A point among polygons, or a polygon with no area, weighs as much as a usual polygon.
     points = np.delete(present, shape)
     usual_m2 = area_m2.sum() / (len(present) - len(points)) if len(shape) else 1.0

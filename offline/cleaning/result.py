@@ -1,13 +1,13 @@
 """What a protocol makes of a field."""
 
-from dataclasses import dataclass, field
+import dataclasses
 from typing import Any
 
 from ..field import Field, Floats, Reasons
 from ..grid import YieldMap
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class CleanedField:
     field: Field
     protocol: str
@@ -23,9 +23,9 @@ class CleanedField:
     """By machine; positive when the flow lags, 0 when nothing was shifted."""
     gain: dict[str, float]
     """By machine: how much too high it read; 1 when it was not levelled."""
-    estimates: dict[str, Any] = field(default_factory=dict)
+    estimates: dict[str, Any] = dataclasses.field(default_factory=dict)
     """What was learnt from the log, as plain JSON values, apart from what the user set."""
-    skipped: dict[str, str] = field(default_factory=dict)
+    skipped: dict[str, str] = dataclasses.field(default_factory=dict)
     """The steps that did not run, each with why."""
 
     @property

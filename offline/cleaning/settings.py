@@ -45,7 +45,8 @@ class CleanSettings:
     max_overlap_pct: float | None = None
     local_radius_m: float | None = None
     local_iqrs: float | None = None
-    smoothing_m: float | None = None
+    noise_pct: float | None = None
+    """The noise of one record. The more there is, the more the map is smoothed."""
     skip: tuple[str, ...] = ()
     """Steps of `auto` to switch off, from `AUTO_STEPS`."""
 
@@ -62,7 +63,7 @@ class CleanSettings:
         for name, value in vars(self).items():
             if isinstance(value, int | float) and not 0 <= value < math.inf:
                 raise SettingsError(f"{name} must be a finite number, 0 or more, not {value}")
-        for name, limit in (("width_m", 100), ("local_radius_m", 200), ("smoothing_m", 200)):
+        for name, limit in (("width_m", 100), ("local_radius_m", 200), ("noise_pct", 200)):
             value = getattr(self, name)
             if value is not None and not 0 < value <= limit:
                 raise SettingsError(f"{name} must be above 0 and at most {limit}, not {value}")

@@ -1,0 +1,42 @@
+"""Limits on yield, and the one way that a step gives records a reason."""
+
+import math
+
+import numpy as np
+
+from ...stream.crops import find_crop
+from ...stream.reasons import Reason
+from ..field import Flags, Floats, Reasons
+
+CEILING_HEADROOM = 1.5
+"""Single readings run well above the best field mean."""
+
+
+def mark(reasons: Reasons, where: Flags, reason: Reason) -> None:
+    """Give a reason to the records that have none yet: the first reason stands."""
+    reasons[where & (reasons == 0)] = reason
+
+
+def crop_ceiling_kg_ha(crop: str | None) -> float:
+    """An unknown crop has no ceiling: it may be forage at 60 t/ha."""
+    known = find_crop(crop) if crop else None
+    return CEILING_HEADROOM * known.max_kg_ha if known and known.max_kg_ha else math.inf
+
+
+def iqr_limits(quartiles: Floats, iqrs: float) -> tuple[Floats, Floats]:
+    """Median ± n·IQR: about the median, not Tukey's fences about the quartiles."""
+    lower, median, upper = quartiles
+    reach = iqrs * (upper - lower)
+    return median - reach, median + reach
+
+
+def field_quartiles(yield_kg_ha: Floats) -> Floats:
+    return np.percentile(yield_kg_ha, [25, 50, 75]) if len(yield_kg_ha) else np.zeros(3)
+
+
+def mark_beyond_3sd(reasons: Reasons, yield_kg_ha: Floats) -> None:
+    sample = yield_kg_ha[reasons == 0]
+    if len(sample) > 1:
+        offset, reach = yield_kg_ha - sample.mean(), 3 * sample.std(ddof=1)
+        mark(reasons, offset < -reach, Reason.GLOBAL_LOW)
+        mark(reasons, offset > reach, Reason.GLOBAL_HIGH)

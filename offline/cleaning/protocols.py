@@ -1,0 +1,24 @@
+"""From a protocol's name to a cleaned field."""
+
+from collections.abc import Sequence
+
+from ..field import Field
+from .levels import clean_by_levels
+from .result import CleanedField
+from .settings import CleanSettings, Weighed
+from .weighed import scale_to_weighed
+
+
+def clean_field(
+    field: Field, settings: CleanSettings, weighed: Weighed | None = None, threads: int = 1
+) -> CleanedField:
+    """The field under the settings' protocol, scaled to its weighed mass if that is given."""
+    cleaned = clean_levels(field, [settings.protocol], settings, threads)[settings.protocol]
+    return cleaned if weighed is None else scale_to_weighed(cleaned, weighed)
+
+
+def clean_levels(
+    field: Field, protocols: Sequence[str], settings: CleanSettings, threads: int = 1
+) -> dict[str, CleanedField]:
+    """The field under several protocols, sharing the work that they have in common."""
+    return clean_by_levels(field, protocols, settings, threads)
