@@ -1,0 +1,77 @@
+"""What a monitor logs of a drive: late, blended, noisy flow and a wandering position."""
+
+import math
+
+import numpy as np
+from scipy.signal import lfilter
+
+from ..stream.crops import find_crop
+from .crop import Floats, StandingCrop
+from .drive import Drive
+from .scenario import Machine, Scenario
+
+DRIFT_HOLDS_S = 300.0
+SLOWEST_M_S = 0.05
+"""Below this a monitor logs a yield of 0 rather than divide by the speed."""
+
+
+def standard_moisture_pct(scenario: Scenario) -> float:
+    crop = find_crop(scenario.crop)
+    return (crop and crop.standard_moisture_pct) or scenario.moisture_pct
+
+
+def log_drive(
+    drive: Drive, grain_kg: Floats, machine: Machine, crop: StandingCrop, rng: np.random.Generator
+) -> dict[str, np.ndarray]:
+    """The logged columns. Flow and speed are means over the interval that each record ends."""
+    scenario = crop.scenario
+    interval_s = 1 / scenario.rate_hz
+    ticks = np.arange(0, len(drive.time_s), round(interval_s / scenario.step_s))
+    step, count = ticks[1:], len(ticks) - 1
+
+    delivered_kg = _through_the_machine(grain_kg, machine, scenario.step_s)
+    dry_kg_s = np.diff(delivered_kg[ticks]) / interval_s * machine.gain
+    dry_kg_s *= np.maximum(1 + rng.normal(0, scenario.noise_pct / 100, count), 0)
+    spike = np.flatnonzero(rng.random(count) < scenario.spikes_pct / 100)
+    high, low = rng.uniform(1.8, 5, len(spike)), rng.uniform(0, 0.4, len(spike))
+    dry_kg_s[spike] *= np.where(rng.random(len(spike)) < 0.6, high, low)
+
+    speed_m_s = np.diff(drive.travelled_m[ticks]) / interval_s
+    ground_ha_s = np.maximum(speed_m_s, SLOWEST_M_S) * scenario.width_m / 10_000
+    moisture_pct = crop.moisture_pct(*drive.points_m[step].T) + rng.normal(0, 0.2, count)
+    points_m = drive.points_m[step] + _position_error_m(count, scenario, rng)
+    columns = {
+        "time_s": drive.time_s[step],
+        "x_m": points_m[:, 0],
+        "y_m": points_m[:, 1],
+        "yield_kg_ha": np.where(speed_m_s > SLOWEST_M_S, dry_kg_s / ground_ha_s, 0.0),
+        "flow_kg_s": dry_kg_s * (100 - standard_moisture_pct(scenario)) / (100 - moisture_pct),
+        "speed_m_s": speed_m_s,
+        "header_down": drive.header_down[step],
+        "moisture_pct": moisture_pct,
+    }
+    logged = columns["header_down"] | scenario.logs_header_up
+    return {name: values[logged] for name, values in columns.items()}
+
+
+def _through_the_machine(grain_kg: Floats, machine: Machine, step_s: float) -> Floats:
+    """The total that has passed the sensor by each step: a first-order blend, then a pure lag."""
+    held = machine.mixing_s / (machine.mixing_s + step_s)
+    blended_kg = np.cumsum(lfilter([1 - held], [1, -held], grain_kg))
+    time_s = np.arange(len(grain_kg)) * step_s
+    return np.interp(time_s - (machine.delay_s - machine.mixing_s), time_s, blended_kg)
+
+
+def _position_error_m(count: int, scenario: Scenario, rng: np.random.Generator) -> Floats:
+    held = math.exp(-1 / scenario.rate_hz / DRIFT_HOLDS_S)
+    nudges = rng.normal(0, math.sqrt(1 - held**2), (count, 2))
+    nudges[:1] = rng.normal(size=2)
+    error_m = scenario.drift_m * lfilter([1], [1, -held], nudges, axis=0)
+    error_m += rng.normal(0, scenario.position_noise_m, (count, 2))
+    hours = count / scenario.rate_hz / 3_600
+    for start in rng.integers(max(count, 1), size=rng.poisson(scenario.jumps_per_hour * hours)):
+        angle, length_m = rng.uniform(0, 2 * np.pi), rng.uniform(12, 80)
+        error_m[start : start + rng.integers(1, 6)] += length_m * np.array(
+            [np.cos(angle), np.sin(angle)]
+        )
+    return error_m
