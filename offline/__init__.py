@@ -1,1 +1,28 @@
 """After harvest: read, sort into fields, clean, grid, export, validate, report."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .pipeline import clean, finalize
+    from .readers import read
+    from .readers.inspection import inspect_inputs as inspect
+    from .validation.run import validate
+
+__all__ = ["clean", "finalize", "inspect", "read", "validate"]
+
+_HOMES = {
+    "clean": (".pipeline", "clean"),
+    "finalize": (".pipeline", "finalize"),
+    "inspect": (".readers.inspection", "inspect_inputs"),
+    "read": (".readers", "read"),
+    "validate": (".validation.run", "validate"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that the command line starts fast."""
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module, attribute = _HOMES[name]
+    return getattr(import_module(module, __name__), attribute)

@@ -43,6 +43,10 @@ def read_options(
     column: Annotated[
         list[str] | None, option("QUANTITY=NAME[:UNIT]", "Say what a column holds. Repeatable.")
     ] = None,
+    columns: Annotated[
+        str | None, option("NAME,...", "The columns, in order, of text with no header line.")
+    ] = None,
+    date_order: Annotated[str | None, option("dmy|mdy|ymd", "How to read 03/04/2024.")] = None,
 ) -> ReadOptions:
     return ReadOptions(
         crop=crop,
@@ -51,6 +55,8 @@ def read_options(
         yield_unit=yield_unit,
         standard_moisture_pct=standard_moisture_pct,
         columns=pairs(column, "--column"),
+        header=tuple(name.strip() for name in columns.split(",")) if columns else (),
+        date_order=date_order,
     )
 
 

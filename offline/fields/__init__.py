@@ -1,0 +1,32 @@
+"""Sort records into fields: survey each source, plan from the surveys, assemble each field."""
+
+from pathlib import Path
+
+from ...stream.errors import InputError
+from ..field import Field
+from ..harvest import Harvest
+from .assemble import assemble
+from .boundaries import read_boundaries
+from .groups import rows_by
+from .plan import plan_fields
+from .survey import survey
+
+
+def split_fields(
+    harvest: Harvest,
+    boundaries: Path | str | None = None,
+    standard_moisture_pct: float | None = None,
+) -> list[Field]:
+    """The fields of a harvest that is held in memory. Each record is in exactly one of them."""
+    if not len(harvest):
+        raise InputError("there are no records to sort into fields")
+    polygons = read_boundaries(boundaries) if boundaries else None
+    digest, patch = survey(harvest.records, polygons)
+    plan = plan_fields(digest, polygons)
+    return [
+        field
+        for planned, rows in zip(plan.fields, rows_by(plan.field[patch]), strict=True)
+        for field in assemble(
+            planned, harvest.records.iloc[rows], plan.set_aside[patch[rows]], standard_moisture_pct
+        )
+    ]

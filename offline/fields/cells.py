@@ -1,0 +1,114 @@
+"""Square cells that cover the whole Earth, so that a season needs no map projection.
+
+Rows are bands of latitude, each cut into as many cells as fit. A cell's key is one integer:
+column, row and, in the high bits, a group. Cells of different groups are never neighbours.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..field import Floats, Indices
+
+Keys = NDArray[np.int64]
+
+METRES_PER_DEGREE = 111_195.0
+_ROW_SHIFT, _GROUP_SHIFT = 21, 41
+_COLUMN_MASK, _ROW_MASK = (1 << _ROW_SHIFT) - 1, (1 << _GROUP_SHIFT - _ROW_SHIFT) - 1
+
+
+@dataclass(frozen=True)
+class Cells:
+    size_m: float
+
+    def keys(self, lon: Floats, lat: Floats, group: Indices | int = 0) -> Keys:
+        row = ((lat + 90) * (METRES_PER_DEGREE / self.size_m)).astype(np.int64)
+        columns = self._columns(row)
+        column = ((lon + 180) / 360 * columns).astype(np.int64) % columns
+        return np.int64(group) << _GROUP_SHIFT | row << _ROW_SHIFT | column
+
+    def around(self, keys: Keys, cells: Keys, reach: int) -> Iterator[Indices]:
+        """For each step of up to `reach` cells, shortest first, where it takes each of `keys`.
+
+        That is a place in the sorted `cells`, or -1.
+        """
+        row, group = keys >> _ROW_SHIFT & _ROW_MASK, keys >> _GROUP_SHIFT << _GROUP_SHIFT
+        turn = ((keys & _COLUMN_MASK) + 0.5) / self._columns(row)
+        span = range(-reach, reach + 1)
+        rows = {north: (row + north).clip(0) for north in span}
+        columns = {north: self._columns(rows[north]) for north in span}
+        ends = np.append(cells, -1)
+        for _, east, north in sorted((e * e + n * n, e, n) for e in span for n in span):
+            column = ((turn * columns[north]).astype(np.int64) + east) % columns[north]
+            reached = group | rows[north] << _ROW_SHIFT | column
+            place = np.searchsorted(cells, reached)
+            yield np.where(ends[place] == reached, place, -1)
+
+    def nearest(self, keys: Keys, targets: Keys, reach: int) -> Indices:
+        """For each key, the place of the nearest target within `reach` cells, or -1."""
+        cells, first = np.unique(targets, return_index=True)
+        found = np.full(len(keys), -1)
+        for place in self.around(keys, cells, reach):
+            found = np.where(found < 0, place, found)
+        return np.append(first, -1)[found]
+
+    def pieces(self, keys: Keys, reach: int) -> Indices:
+        """Number the keys, from 0, by the piece that steps of up to `reach` cells connect."""
+        cells, cell = np.unique(keys, return_inverse=True)
+        root = np.arange(len(cells))
+        for place in self.around(cells, cells, reach):
+            root = joined(root, np.flatnonzero(place >= 0), place[place >= 0])
+        return np.unique(root, return_inverse=True)[1][cell]
+
+    def _columns(self, row: Keys) -> Keys:
+        lat = np.radians((row + 0.5) * (self.size_m / METRES_PER_DEGREE) - 90)
+        return (np.cos(lat) * (360 * METRES_PER_DEGREE / self.size_m)).astype(np.int64).clip(1)
+
+
+FINE = Cells(20.0)
+"""Wider than any header, so that a harvested field leaves no cell empty."""
+COARSE = Cells(100.0)
+
+
+def joined(root: Indices, these: Indices, those: Indices) -> Indices:
+    """Union-find on arrays: each item's lowest relative, once these are linked to those.
+
+    scipy has this, but importing it takes longer than sorting a season.
+    """
+    root = root.copy()
+    while (apart := root[these] != root[those]).any():
+        these, those = these[apart], those[apart]
+        ends = root[these], root[those]
+        np.minimum.at(root, np.maximum(*ends), np.minimum(*ends))
+        while (root != (higher := root[root])).any():
+            root = higher
+    return root
+
+
+def offsets_m(
+    lon: Floats, lat: Floats, from_lon: Floats, from_lat: Floats
+) -> tuple[Floats, Floats]:
+    """Metres east and north, good over a few kilometres."""
+    east = ((lon - from_lon + 180) % 360 - 180) * np.cos(np.radians(from_lat))
+    return east * METRES_PER_DEGREE, (lat - from_lat) * METRES_PER_DEGREE
+
+
+def filled(values: Indices, lon: Floats, lat: Floats, group: Indices | int = 0) -> Indices:
+    """Each -1 replaced by the nearest other value of its group, at any distance."""
+    missing = values < 0
+    if not missing.any() or missing.all():
+        return values
+    if np.ptp(values[~missing]) == 0 and np.ptp(group) == 0:
+        return np.full_like(values, values.max())
+    from scipy.spatial import KDTree
+
+    east, north = np.radians(lon), np.radians(lat)
+    on_globe = np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)
+    # A fourth axis keeps the groups further apart than the unit globe is wide.
+    points = np.column_stack([*on_globe, np.broadcast_to(group, len(values)) * 4.0])
+    place = KDTree(points[~missing]).query(points[missing], distance_upper_bound=3)[1]
+    result = values.copy()
+    result[missing] = np.append(values[~missing], -1)[place]
+    return result

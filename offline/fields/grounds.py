@@ -1,0 +1,97 @@
+"""Tell the ground that was harvested from the roads between and the strays around it.
+
+A field is broad: passes lie side by side. A road is one line, whatever the monitor logged on it.
+"""
+
+import numpy as np
+
+from ..field import Flags, Floats, Indices
+from .cells import COARSE, FINE, Keys, filled, offsets_m
+from .groups import greatest, mean, numbered, total
+from .survey import Patches, State
+
+LINK_CELLS = 3
+"""Ground this close is one piece: a waterway or a skipped pass does not part a field."""
+EDGE_CELLS = 2
+"""How far past its cut ground a field's own turns reach."""
+GROUND_CELLS = 12
+"""More than a road's junction looks broad over."""
+FAILED_GROUND_CELLS = 30
+"""Without any grain, a smaller place is a yard."""
+ARM_CELLS = 20
+"""A single pass of up to 400 m that leaves a field is still that field."""
+LONE_PASS_CELLS = 60
+LONE_PASS_RECORDS = 100
+SMALL_FIELD_RECORDS = 30
+_LINE_WIDTH_M = 4.0
+_SPARSE_RECORDS_A_CELL = 2.5
+
+
+def find_grounds(patches: Patches, source: Indices, name: Indices) -> Indices:
+    """Number the patches, all at working speed, by their ground: -1 is none. Name 0 is none."""
+    cells, cell = np.unique(FINE.keys(patches.lon, patches.lat), return_inverse=True)
+    lon, lat = (np.zeros(len(cells)) for _ in range(2))
+    lon[cell] = mean(cell, patches.lon, patches.records)
+    lat[cell] = mean(cell, patches.lat, patches.records)
+    # A thinned log shows no passes, so there is no telling its roads by their shape.
+    crowd = total(numbered(source, cell), patches.records)
+    sparse = mean(source, crowd, patches.records) < _SPARSE_RECORDS_A_CELL
+    broad = _broad(cells, lon, lat) & (np.bincount(cell, ~sparse) > 0)
+
+    piece = FINE.pieces(cells[broad], LINK_CELLS)
+    grain = total(piece, np.bincount(cell, patches.grain)[broad])
+    large = total(piece) >= np.where(grain > 0, GROUND_CELLS, FAILED_GROUND_CELLS)
+    near = FINE.nearest(cells, cells[broad][large], EDGE_CELLS)
+    ground = np.append(piece[large], -1)[near][cell]
+
+    loose = (ground < 0) & ((patches.state == State.CUTTING) | broad[cell] | sparse)
+    if loose.any():
+        ground[loose] = _loose_grounds(patches, ground, loose, broad[cell] | sparse, source, name)
+    return ground
+
+
+def _broad(cells: Keys, lon: Floats, lat: Floats) -> Flags:
+    """Where the cells around do not lie on one line, or are too many for any line."""
+    steps = list(FINE.around(cells, cells, 2))
+    count, sum_x, sum_y, sum_xx, sum_xy, sum_yy = sums = np.zeros((6, len(cells)))
+    for place in steps[:9]:
+        x, y = offsets_m(lon[place], lat[place], lon, lat)
+        sums += np.stack([np.ones(len(cells)), x, y, x * x, x * y, y * y]) * (place >= 0)
+    xx, yy = sum_xx - sum_x**2 / count, sum_yy - sum_y**2 / count
+    xy = sum_xy - sum_x * sum_y / count
+    variance_across = ((xx + yy) / 2 - np.hypot((xx - yy) / 2, xy)) / count
+    return (variance_across > _LINE_WIDTH_M**2) | (sum(place >= 0 for place in steps) > 12)
+
+
+def _loose_grounds(
+    patches: Patches, ground: Indices, loose: Flags, broad: Flags, source: Indices, name: Indices
+) -> Indices:
+    """Decide on what looks harvested but lies off all broad ground, piece by piece."""
+    keys = COARSE.keys(patches.lon, patches.lat)
+    piece = COARSE.pieces(keys[loose], 1)
+    beside = np.append(ground[ground >= 0], -1)[COARSE.nearest(keys[loose], keys[ground >= 0], 1)]
+    touched = _distinct(piece, beside) - (total(piece, beside < 0) > 0)
+    cells = _distinct(piece, FINE.keys(patches.lon[loose], patches.lat[loose]))
+    grain = total(piece, patches.grain[loose])
+    wide = mean(piece, broad[loose]) > 0.5
+
+    # All that a file holds, or all that bears a name, is a field however small.
+    size = np.full(len(ground), np.inf) * np.where(ground >= 0, 1, -1)
+    size[loose] = grain + total(piece, patches.records[loose]) * 1e-9 - piece * 1e-12
+    whole_source = (size == greatest(source, size))[loose]
+    whole_name = ((size == greatest(name, size)) & (name > 0))[loose]
+    stands_alone = (touched == 0) & (
+        (total(piece, whole_source) > 0)
+        | (wide & (grain >= SMALL_FIELD_RECORDS))
+        | ((wide | (cells <= LONE_PASS_CELLS)) & (grain > 0) & (total(piece, whole_name) > 0))
+        | ((cells > 2) & (cells <= LONE_PASS_CELLS) & (grain >= LONE_PASS_RECORDS))
+    )
+    joins = (grain > 0) & (touched > 0) & (wide | ((touched == 1) & (cells <= ARM_CELLS)))
+    own = np.where(stands_alone, ground.max() + 1 + piece, -1)
+    own[joins] = filled(beside[joins], patches.lon[loose][joins], patches.lat[loose][joins])
+    return own
+
+
+def _distinct(group: Indices, values: Keys | Indices) -> Floats:
+    """For each row, how many different values its group has."""
+    return np.rint(total(group, 1 / total(numbered(group, values))))

@@ -1,0 +1,39 @@
+"""Group-wise sums on plain arrays, without the fixed cost of a pandas `groupby`."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..field import Floats, Indices
+
+
+def numbered(*columns: NDArray[np.generic]) -> Indices:
+    """Number the rows, from 0, so that those with equal values share a number."""
+    number = np.zeros(len(columns[0]), dtype=np.intp)
+    for column in columns:
+        values, place = np.unique(column, return_inverse=True)
+        number = np.unique(number * len(values) + place, return_inverse=True)[1]
+    return number
+
+
+def total(group: Indices, weights: NDArray[np.generic] | None = None) -> Floats:
+    """For each row, the sum of its group."""
+    return np.bincount(group, None if weights is None else weights.astype(float))[group] * 1.0
+
+
+def greatest(group: Indices, values: Floats) -> Floats:
+    """For each row, the greatest value of its group."""
+    top = np.zeros(group.max(initial=0) + 1)
+    np.maximum.at(top, group, values)
+    return top[group]
+
+
+def mean(group: Indices, values: NDArray[np.generic], weights: Floats | None = None) -> Floats:
+    """For each row, the mean of its group."""
+    weights = np.ones(len(group)) if weights is None else weights
+    return total(group, values.astype(float) * weights) / total(group, weights)
+
+
+def rows_by(group: Indices) -> list[Indices]:
+    """The rows of each group, from the lowest group up."""
+    order = np.argsort(group, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(group[order])) + 1)

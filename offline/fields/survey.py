@@ -1,0 +1,179 @@
+"""A small digest of a source, from which its fields can be planned without holding its records."""
+
+import dataclasses
+import re
+from enum import IntEnum
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from ..field import Flags, Floats, Indices
+from .boundaries import Boundaries
+from .cells import FINE, offsets_m
+from .groups import numbered
+
+TRAVEL_SPEED_M_S = 5.0
+"""18 km/h: faster than any harvester cuts."""
+DAY_S = 86_400
+EARLIEST_S = 631_152_000
+"""1990. A smaller time is a monitor's own count of seconds."""
+LATEST_S = 4_102_444_800
+_PLACEHOLDER = re.compile(
+    r"[\W_0]*|f\d+:|\W*(n/?a|nan|none|null|unknown|unnamed|untitled|default|no name|no field"
+    r"|field|default field|not specified|sin nombre|sem nome|sans nom|unbekannt)\W*"
+)
+
+
+class State(IntEnum):
+    UNPLACED = 0
+    FAST = 1
+    RAISED = 2
+    EMPTY = 3
+    """At working speed with the header not up, but no grain."""
+    CUTTING = 4
+
+
+class Label(NamedTuple):
+    source: str
+    name: str
+    """Empty where the source gave none, or only a placeholder."""
+    crop: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Patches:
+    """One row for the records that share a label, a cell, a state and a spell of time."""
+
+    label: Indices
+    boundary: Indices
+    """The user's polygon that holds them, or -1."""
+    state: Indices
+    records: Floats
+    grain: Floats
+    """How many of the records have a positive yield."""
+    lon: Floats
+    lat: Floats
+    time_s: Floats
+    record: Floats
+    """Their mean place in the source."""
+    day: Floats
+    """Since 1970."""
+    year: Floats
+
+    def __len__(self) -> int:
+        return len(self.label)
+
+    def __getitem__(self, rows: Flags | Indices) -> Self:
+        return type(self)(**{name: column[rows] for name, column in vars(self).items()})
+
+
+class Survey(NamedTuple):
+    labels: list[Label]
+    patches: Patches
+
+
+def survey(records: pd.DataFrame, boundaries: Boundaries | None) -> tuple[Survey, Indices]:
+    """The digest of some of a harvest table, and each record's patch in it."""
+    lon, lat, time_s = (numbers(records, name) for name in ("lon", "lat", "time_s"))
+    record = numbers(records, "record")
+    placed = has_position(lon, lat)
+    lon, lat = np.where(placed, lon, np.nan), np.where(placed, lat, np.nan)
+    grain = numbers(records, "yield_kg_ha") > 0
+    state = np.select(
+        [
+            ~placed,
+            _speed_m_s(records, lon, lat, time_s) > TRAVEL_SPEED_M_S,
+            numbers(records, "header_down") == 0,
+            ~grain,
+        ],
+        [State.UNPLACED, State.FAST, State.RAISED, State.EMPTY],
+        State.CUTTING,
+    )
+    labels, label = _labels(records)
+    day, year = _dates(records, time_s)
+    boundary = boundaries.holding(lon, lat) if boundaries else np.full(len(records), -1)
+    # What is not cutting may be listed under the field nearest in time, so it keeps its time.
+    spell = np.where(np.isnan(time_s), record // 64, time_s // 120)
+    spell[state == State.CUTTING] = 0
+    cell = FINE.keys(np.nan_to_num(lon), np.nan_to_num(lat))
+    columns = label, boundary, state, np.nan_to_num(day), np.nan_to_num(year), spell, cell
+    # Neighbouring records mostly share a patch: number the runs, which are far fewer.
+    starts = np.append(True, np.any([column[1:] != column[:-1] for column in columns], axis=0))
+    run_patch = numbered(*(column[starts] for column in columns))
+    patch = run_patch[np.cumsum(starts) - 1]
+    first = np.flatnonzero(starts)[np.unique(run_patch, return_index=True)[1]]
+    count = np.bincount(patch).astype(float)
+    patches = Patches(
+        label[first],
+        boundary[first],
+        state[first],
+        count,
+        np.bincount(patch, grain).astype(float),
+        *(np.bincount(patch, values) / count for values in (lon, lat, time_s, record)),
+        day[first],
+        year[first],
+    )
+    return Survey(labels, patches), patch
+
+
+def merged(surveys: list[Survey]) -> Survey:
+    """Several surveys as one, with their patches in the same order."""
+    labels = sorted({label for part in surveys for label in part.labels})
+    place = {label: number for number, label in enumerate(labels)}
+    parts = [
+        vars(part.patches)
+        | {"label": np.array([place[label] for label in part.labels])[part.patches.label]}
+        for part in surveys
+    ]
+    return Survey(labels, Patches(**{k: np.concatenate([p[k] for p in parts]) for k in parts[0]}))
+
+
+def has_position(lon: Floats, lat: Floats) -> Flags:
+    return (np.abs(lon) <= 180) & (np.abs(lat) <= 85) & ((lon != 0) | (lat != 0))
+
+
+def numbers(records: pd.DataFrame, column: str) -> Floats:
+    if column not in records:
+        return np.full(len(records), np.nan)
+    return records[column].to_numpy(dtype=np.float64, na_value=np.nan)
+
+
+def texts(records: pd.DataFrame, column: str) -> tuple[list[str], Indices]:
+    """A text column's values, the first being empty, and each record's place among them."""
+    if column not in records:
+        return [""], np.zeros(len(records), dtype=np.intp)
+    codes, values = pd.factorize(records[column])
+    return ["", *map(str, values)], codes + 1
+
+
+def _speed_m_s(records: pd.DataFrame, lon: Floats, lat: Floats, time_s: Floats) -> Floats:
+    """As logged, else from the slower of the steps before and after, which a jump spares."""
+    step_m = np.hypot(*offsets_m(lon[1:], lat[1:], lon[:-1], lat[:-1]))
+    step_s = np.diff(time_s)
+    step_m_s = step_m / np.where(step_s > 0, step_s, np.nan)
+    tracked = np.fmin(np.append(step_m_s, np.nan), np.append(np.nan, step_m_s))
+    logged = numbers(records, "speed_m_s")
+    return np.where(np.isnan(logged), tracked, logged)
+
+
+def _labels(records: pd.DataFrame) -> tuple[list[Label], Indices]:
+    (sources, source), (names, name), (crops, crop) = (
+        texts(records, column) for column in ("source", "field", "crop")
+    )
+    names = [" ".join(text.split()) for text in names]
+    names = ["" if _PLACEHOLDER.fullmatch(text.casefold()) else text for text in names]
+    label, codes = pd.factorize((source * len(names) + name) * len(crops) + crop)
+    places = zip(*np.unravel_index(codes, (len(sources), len(names), len(crops))), strict=True)
+    return [Label(sources[s], names[n], crops[c]) for s, n, c in places], label
+
+
+def _dates(records: pd.DataFrame, time_s: Floats) -> tuple[Floats, Floats]:
+    dates, date = texts(records, "date")
+    days = pd.to_datetime(dates, format="%Y-%m-%d", errors="coerce") - pd.Timestamp(0)
+    day = (days / pd.Timedelta(days=1)).to_numpy(dtype=float)[date]
+    day = np.where((time_s >= EARLIEST_S) & (time_s < LATEST_S), np.floor(time_s / DAY_S), day)
+    year = np.array([float(text) if text.isdecimal() else np.nan for text in dates])[date]
+    dated = ~np.isnan(day)
+    year[dated] = day[dated].astype("datetime64[D]").astype("datetime64[Y]").astype(int) + 1970
+    return day, year

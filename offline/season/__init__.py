@@ -1,0 +1,1 @@
+"""A run of `finalize`: its sources and fields as independent tasks, for any number of workers."""
