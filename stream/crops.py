@@ -1,7 +1,7 @@
 """The crops: their names, standard moistures, bushels and highest believable yields."""
 
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .words import squeezed, words
 
@@ -67,3 +67,13 @@ def crop_in_title(title: str) -> Crop | None:
     """The one crop that a file's name spells out. Short forms there could be anything."""
     found = {_SPELLINGS.get(word) for word in words(title) if len(word) > 3} - {None}
     return found.pop() if len(found) == 1 else None
+
+
+def yield_from_flow(flow_kg_s: Any, speed_m_s: Any, width_m: Any) -> Any:
+    """Wet kg/ha, of numbers or of arrays."""
+    return flow_kg_s * 10_000 / (speed_m_s * width_m)
+
+
+def dried(mass: Any, moisture_pct: Any, standard_pct: Any) -> Any:
+    """What a mass of grain would weigh at the standard moisture. Drier grain gains."""
+    return mass * (100 - moisture_pct) / (100 - standard_pct)

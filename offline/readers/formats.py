@@ -6,7 +6,7 @@ from pathlib import Path, PurePath
 
 from ...stream.columns.table import Columns
 from ...stream.read_options import ReadOptions
-from ...stream.text_files import TEXT_SUFFIXES
+from ...stream.text import TEXT_SUFFIXES
 from ..harvest import SourceInfo
 
 Reader = Callable[[Path, ReadOptions, SourceInfo], Iterator[Columns]]

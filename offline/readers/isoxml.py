@@ -8,10 +8,11 @@ from xml.etree.ElementTree import Element, ParseError
 import numpy as np
 from defusedxml import DefusedXmlException, ElementTree
 
-from ...stream.columns.cells import DAY_S, label
+from ...stream.columns.cells import label
 from ...stream.columns.names import match_name
 from ...stream.columns.resolver import Context
 from ...stream.columns.table import Columns, Floats, Texts, typical
+from ...stream.columns.units import DAY_S
 from ...stream.crops import find_crop
 from ...stream.errors import InputError, LimitError
 from ...stream.read_options import ReadOptions

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
+from ...stream.columns.layout import Layout
 from ...stream.columns.table import Columns, from_records
 from ...stream.journal import Entry, JournalReader
 from ...stream.read_options import ReadOptions
-from ...stream.columns.layout import Layout
 from ..harvest import SourceInfo
 
 _BATCH_FRAMES = 50_000

@@ -9,7 +9,7 @@ from ...stream.columns.table import Columns, take, to_records
 from ...stream.errors import InputError, NoYieldError
 from ...stream.read_options import ReadOptions
 from ...stream.record import Record
-from ...stream.text_files import naming
+from ...stream.text import naming
 from ..harvest import Harvest, SourceInfo, harvest_table, join_tables
 from .formats import load_reader
 from .limits import MAX_RECORDS, refuse_above

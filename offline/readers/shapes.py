@@ -13,11 +13,11 @@ from ...stream.columns.cells import label
 from ...stream.columns.names import listed, match_names
 from ...stream.columns.positions import ToDegrees, find_degrees
 from ...stream.columns.resolver import Context, missing
-from ...stream.columns.sections import header_of_row, merge_sections
+from ...stream.columns.sections import MAX_SECTIONS, header_of_row, merge_sections
 from ...stream.columns.table import Columns, Floats, Texts, take
 from ...stream.errors import InputError, NoYieldError
 from ...stream.read_options import ReadOptions
-from ...stream.text_files import naming
+from ...stream.text import naming
 from ..harvest import SourceInfo
 from . import limits
 from .layers import Layer, beside, read_layers
@@ -37,7 +37,7 @@ def read(path: Path, options: ReadOptions, info: SourceInfo) -> Iterator[Columns
     others = []
     for layer in read_layers(path, wanted):
         if not layer.attributes or missing(
-            match_names(layer.names, options), Context(positioned=False)
+            match_names(layer.names, options), Context(geometry=(0, 0))
         ):
             others.append(layer)
         else:
@@ -81,7 +81,7 @@ def _records(
     if layout.columns["x"].name == "geometry" and (shapely.area(layer.shapes) > 0).any():
         usable = (shapely.area(layer.shapes) > 0) & np.isfinite(columns["lon"])
         footprints = in_degrees(np.where(usable, layer.shapes, None), layout.to_degrees)
-    if {"section", "time_s"} <= columns.keys():
+    if layout.sectioned:
         columns, footprints = _whole_headers(columns, footprints)
     if footprints is not None:
         columns["footprint"] = Texts(
@@ -106,7 +106,7 @@ def _whole_headers(columns: Columns, footprints: Any) -> tuple[Columns, Any]:
     machines = columns["machine"].codes if "machine" in columns else 0
     moments = pd.DataFrame({"time": columns["time_s"], "machine": machines})
     moment = moments.groupby(["time", "machine"], sort=False, dropna=False).ngroup().to_numpy()
-    together = np.isfinite(columns["time_s"]).all() and np.bincount(moment).max() <= 256
+    together = np.isfinite(columns["time_s"]).all() and np.bincount(moment).max() <= MAX_SECTIONS
     order = np.argsort(moment, kind="stable") if together else np.arange(len(moment))
     columns = take(columns, order)
     header = header_of_row(columns)

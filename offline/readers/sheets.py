@@ -14,9 +14,9 @@ from typing import Any
 from ...stream.columns.table import Columns
 from ...stream.errors import AmbiguousInputError, InputError, LimitError
 from ...stream.read_options import ReadOptions
-from ...stream.text_files import naming
-from ...stream.text_lines import encoding_of
-from ...stream.text_rows import MAX_COLUMNS, SEPARATORS, is_empty, split
+from ...stream.text import naming
+from ...stream.text.headings import MAX_COLUMNS, SEPARATORS, is_empty, split
+from ...stream.text.lines import encoding_of
 from ..harvest import SourceInfo
 from . import limits
 from .formats import reader_name

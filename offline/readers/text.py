@@ -12,9 +12,8 @@ from ...stream.columns.cells import iso_time
 from ...stream.columns.layout import Column
 from ...stream.columns.table import Columns, Texts, joined
 from ...stream.read_options import ReadOptions
-from ...stream.text import TextDecoder
-from ...stream.text_files import chunks
-from ...stream.text_rows import Rows
+from ...stream.text import TextDecoder, chunks
+from ...stream.text.rows import Rows
 from ..harvest import SourceInfo
 
 _CHUNK_BYTES = 4 << 20

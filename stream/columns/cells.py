@@ -9,7 +9,6 @@ from datetime import UTC, datetime
 from ..words import squeezed
 from .units import find_unit
 
-DAY_S = 86_400
 _BLANKS = frozenset(
     [
         "",
@@ -120,6 +119,11 @@ def iso_time(cell: str) -> float:
             return math.nan
         raise
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+
+
+def any_time(cell: str) -> float:
+    """ISO 8601 or a count of seconds, for a column that has not yet shown which it holds."""
+    return iso_time(cell) if "-" in cell else number(cell)
 
 
 def written_time(cell: str, order: str) -> float:

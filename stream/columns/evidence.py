@@ -8,15 +8,16 @@ yields are left, the user is asked.
 
 import itertools
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
 
 import numpy as np
 
-from ..crops import CROPS, POUND_KG, Crop
+from ..crops import POUND_KG, Crop, yield_from_flow
 from ..errors import AmbiguousInputError
 from .sample import Sampled
 from .table import Floats, typical
+from .track import Track
 from .units import METRIC, US, Unit
+from .yields import ask
 
 Reading = dict[str, Unit]
 
@@ -30,36 +31,19 @@ _POSSIBLE = {
 }
 """Where a harvest's median can lie, in the units used inside."""
 _LEAST_KG_HA = 100.0
-_LEAST_LIKELY_KG_HA = 400.0
+_LEAST_LIKELY_KG_HA = {"dt/ha": 1200.0, "sc/ha": 1200.0, "": 400.0}
+"""By unit. Once the system of units is known, a yield below this gives way to a likelier one."""
 _MOST_KG_HA = 150_000.0
 _USUAL_BUSHEL_KG = 56 * POUND_KG
 _ENOUGH_ROWS = 5
-
-
-class Track(NamedTuple):
-    """Per row, the way from the row before it on the same machine; NaN where unknown."""
-
-    step_m: Floats
-    step_s: Floats
-    sections: float
-    """How many rows share one header."""
-
-    @property
-    def interval_s(self) -> float:
-        """The usual time between rows. Steps of rounded times are right only on average."""
-        median_s = typical(self.step_s)
-        usual = self.step_s[(self.step_s > 0.4 * median_s) & (self.step_s < 2.5 * median_s)]
-        if not len(usual):
-            return np.nan
-        rounded_s = float(f"{usual.mean():.1g}")
-        return rounded_s if abs(usual.mean() / rounded_s - 1) < 0.06 else median_s
 
 
 class Evidence:
     def __init__(self, found: Mapping[str, Sampled], track: Track, crop: Crop | None) -> None:
         self.found = {q: found[q] for q in (*_POSSIBLE, "yield") if q in found}
         self.values = {quantity: sampled.values for quantity, sampled in self.found.items()}
-        self.medians = {quantity: typical(values) for quantity, values in self.values.items()}
+        cutting = self.values["yield" if "yield" in found else "flow"] > 0
+        self.medians = {q: typical(values[cutting]) for q, values in self.values.items()}
         self.track, self.crop = track, crop
 
     def readings(self, system: str | None) -> list[Reading]:
@@ -75,8 +59,12 @@ class Evidence:
         shown = {system} if system else _systems(left, but="yield")
         left = _narrowed(left, lambda r: len(({u.system for u in r.values()} | shown) - {None}) < 2)
         if shown:
-            left = _narrowed(left, lambda r: self.median_kg_ha(r) >= _LEAST_LIKELY_KG_HA)
+            left = _narrowed(left, self._is_likely)
         return left
+
+    def _is_likely(self, reading: Reading) -> bool:
+        unit = reading["yield"].name if "yield" in reading else ""
+        return self.median_kg_ha(reading) >= _LEAST_LIKELY_KG_HA.get(unit, _LEAST_LIKELY_KG_HA[""])
 
     @property
     def _most_kg_ha(self) -> float:
@@ -105,7 +93,7 @@ class Evidence:
         return low <= typical(self._inside("distance", reading) / self._interval_s(reading)) <= high
 
     def _fits_track(self, reading: Reading) -> bool:
-        step_m, step_s, _ = self.track
+        step_m, step_s = self.track.step_m, self.track.step_s
         # A step over rows that were thinned out or not logged is longer than the logged distance.
         skipped = step_s > 1.5 * self._interval_s(reading)
         return _agree(self._inside("distance", reading), np.where(skipped, np.nan, step_m)) and (
@@ -124,7 +112,8 @@ class Evidence:
         speed_m_s = self._inside("distance", reading) / self._interval_s(reading)
         if np.isnan(speed_m_s).all():
             speed_m_s = self._inside("speed", reading)
-        return self._inside("flow", reading) * 10_000 / (speed_m_s * self._inside("width", reading))
+        flow_kg_s, width_m = self._inside("flow", reading), self._inside("width", reading)
+        return yield_from_flow(flow_kg_s, speed_m_s, width_m)
 
     def median_kg_ha(self, reading: Reading) -> float:
         if "yield" not in reading:
@@ -146,10 +135,10 @@ class Evidence:
             deciding.remove("speed")
         open_ = [q for q in deciding if q in self.found and len({r[q] for r in readings}) > 1]
         if open_:
-            raise AmbiguousInputError(self._question(readings, open_))
+            raise self._question(readings, open_)
         return {q: readings[0][q] for q in self.found if len({r[q] for r in readings}) == 1}
 
-    def _question(self, readings: list[Reading], open_: list[str]) -> str:
+    def _question(self, readings: list[Reading], open_: list[str]) -> AmbiguousInputError:
         choices = {}
         for reading in readings:
             options = " ".join(
@@ -161,8 +150,7 @@ class Evidence:
             median = self.median_kg_ha(reading)
             choices[options] = f" gives a median of {median:,.0f} kg/ha" if median > 0 else ""
         names = " and ".join(repr(self.found[quantity].match.name) for quantity in open_)
-        lines = [f"  {options}{result}" for options, result in list(choices.items())[:12]]
-        return "\n".join([f"nothing in it tells the unit of {names}. Pass one of:", *lines])
+        return ask(f"nothing in it tells the unit of {names}", map("".join, choices.items()))
 
 
 def _narrowed(readings: list[Reading], test: Callable[[Reading], bool]) -> list[Reading]:
@@ -182,36 +170,3 @@ def _agree(one: Floats, other: Floats) -> bool:
     ratio = one / other
     ratio = ratio[np.isfinite(ratio) & (ratio > 0)]
     return len(ratio) < _ENOUGH_ROWS or np.mean(np.abs(np.log(ratio)) < 0.15) > 0.35
-
-
-class Making(NamedTuple):
-    """How a monitor made its yield column from the wet mass."""
-
-    bushel_kg: float
-    """1 for a column of masses."""
-    dried_to_pct: float | None
-
-
-def find_making(
-    logged: Floats, volume: bool, mass_kg_ha: Floats, moisture_pct: Floats, crop: Crop | None
-) -> Making | None:
-    """The bushel and the drying that turn `mass_kg_ha` into the logged yield, row for row."""
-    ratio = mass_kg_ha / logged
-    usable = np.isfinite(ratio) & (ratio > 0)
-    if usable.sum() < _ENOUGH_ROWS:
-        return None
-    ratio, moisture_pct = ratio[usable][:2000], moisture_pct[usable][:2000]
-    crops = [crop, *CROPS.values()] if crop else list(CROPS.values())
-    bushels = dict.fromkeys(c.bushel_kg for c in crops if c.bushel_kg) if volume else [1.0]
-    standards = dict.fromkeys([*(c.standard_moisture_pct for c in crops), 15.0])
-    dryings: list[tuple[float | None, Floats | float]] = [(None, 1.0)]
-    for standard in filter(None, standards):
-        drying = np.nan_to_num((100 - moisture_pct) / (100 - standard), nan=1.0)
-        dryings += [(standard, np.minimum(drying, 1)), (standard, drying)]
-    best, least = None, 0.02
-    for bushel_kg, (standard, drying) in itertools.product(bushels, dryings):
-        misfit = float(np.quantile(np.abs(np.log(np.abs(ratio * drying) / bushel_kg)), 0.9))
-        # The plainer account, and the named crop's, come first and must be clearly beaten.
-        if misfit < least:
-            best, least = Making(bushel_kg, standard), misfit / 2 - 1e-4
-    return best

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
-from ..crops import Crop, find_crop
+from ..crops import Crop, dried, find_crop, yield_from_flow
 from ..record import MoistureBasis
-from .cells import DAY_S, label
+from .cells import label
 from .positions import ToDegrees, as_they_are, on_earth
 from .table import Columns, Floats, Texts
-from .units import Unit
+from .units import DAY_S, Unit, in_inner_unit
 
 _FIELDS = {
     "flow": "flow_kg_s",
@@ -26,7 +26,6 @@ _FIELDS = {
     "section": "section",
 }
 _COUNTS = {"pass": "pass_number", "sequence": "sequence", "fix": "fix_quality"}
-SPREADSHEET_EPOCH_S = -25_569 * DAY_S
 _SERIAL = re.compile(r"\((\w*\d{4}\w*)\)$")
 """SMS ends a dataset's name with the monitor's serial number."""
 
@@ -60,6 +59,11 @@ class Layout:
     notes: list[str] = field(default_factory=list)
     _datasets: dict[str | None, int] = field(default_factory=dict)
 
+    @property
+    def sectioned(self) -> bool:
+        """Whether a row tells of only one section of the header."""
+        return {"section", "time"} <= self.columns.keys()
+
     def describe(self) -> dict[str, dict[str, str | None]]:
         """Which column is read as what, in which unit."""
         told = {
@@ -79,7 +83,7 @@ class Layout:
         rows = len(first.codes if isinstance(first, Texts) else first)
         with np.errstate(all="ignore"):
             numbers = {
-                quantity: _finite(self._scaled(quantity, values))
+                quantity: _finite(in_inner_unit(values, self.columns[quantity].unit))
                 for quantity, values in cells.items()
                 if not isinstance(values, Texts)
             }
@@ -101,14 +105,6 @@ class Layout:
             else:
                 self._add_yield_from_flow(out)
         return out
-
-    def _scaled(self, quantity: str, values: Floats) -> Floats:
-        unit = self.columns[quantity].unit
-        if unit is None:
-            return values
-        if unit.name == "days":
-            return np.round(values * unit.factor + SPREADSHEET_EPOCH_S, 3)
-        return values * unit.factor
 
     def _position(self, numbers: Mapping[str, Floats], rows: int) -> tuple[Floats, Floats]:
         if "x" not in numbers:
@@ -173,17 +169,16 @@ class Layout:
         return self.standard_moisture_pct
 
     def _add_yield_from_flow(self, out: Columns) -> None:
+        speed_m_s = out.get("speed_m_s", np.nan)
         if "distance_m" in out and ("interval_s" in out or "speed_m_s" not in out):
             speed_m_s = out["distance_m"] / out.get("interval_s", self.interval_s)
-        else:
-            speed_m_s = out["speed_m_s"]
-        wet = _finite(out["flow_kg_s"] * 10_000 / (speed_m_s * out["width_m"]))
+        wet = _finite(yield_from_flow(out["flow_kg_s"], speed_m_s, out.get("width_m", np.nan)))
         standard = out["crop"].numbers(self._dried_to)
-        drying = (100 - out.get("moisture_pct", np.nan)) / (100 - standard)
-        dried = np.isfinite(drying)
-        out["yield_kg_ha"] = _finite(np.where(dried, wet * drying, wet))
-        out["basis"] = Texts(dried.astype(np.intp), ["wet", "dry"])
-        out["standard_moisture_pct"] = np.where(dried, standard, np.nan)
+        moisture = out.get("moisture_pct", np.nan)
+        dry = np.isfinite(moisture + standard)
+        out["yield_kg_ha"] = _finite(np.where(dry, dried(wet, moisture, standard), wet))
+        out["basis"] = Texts(dry.astype(np.intp), ["wet", "dry"])
+        out["standard_moisture_pct"] = np.where(dry, standard, np.nan)
 
 
 def _finite(values: Floats) -> Floats:
@@ -200,4 +195,4 @@ def _by_value(values: Floats, name: Callable[[float], str | None]) -> Texts:
 
 
 def _day_name(midnight_s: float) -> str | None:
-    return str(np.datetime64(int(midnight_s // DAY_S), "D")) if 0 < midnight_s < 1e10 else None
+    return str(np.datetime64(int(midnight_s // DAY_S), "D")) if 3e8 < midnight_s < 1e10 else None

@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -10,12 +11,14 @@ from typing import NamedTuple
 from ..crops import find_crop
 from ..errors import InputError, SettingsError
 from ..read_options import ReadOptions
-from ..record import MoistureBasis
+from ..record import MoistureBasis, Record
 from ..words import squeezed, words
 from .units import SPELLINGS, UNITS, Unit, find_unit, shortened
 
 TABLE = tomllib.loads(Path(__file__).with_name("names.toml").read_text(encoding="utf-8"))
 QUANTITIES = tuple(dict.fromkeys(entry["quantity"] for entry in TABLE["column"]))
+OWN_NAMES = frozenset(map(squeezed, ("time", "raw_kg_ha", *Record._fields)))
+"""Plain CSV's, which mean just what they say."""
 MAX_NAME_LENGTH = 80
 _SHORTENED_LENGTHS = range(7, 11)
 """Shapefiles cut names to ten characters, and R squeezes them to as few as seven."""
@@ -62,13 +65,15 @@ def _consonants(name: str) -> str:
     return name[:1] + re.sub("[aeiou]", "", name[1:])
 
 
-_SKELETONS = {name: _consonants(name) for name in _KNOWN}
+_SKELETONS = sorted((_consonants(name), name) for name in _KNOWN)
 
 
-def _spelled_out(stem: str) -> Iterator[Match]:
-    """The known names that give `stem` when cut short or stripped of vowels, shortest first."""
+def _spelled_out(stem: str, cut: bool) -> Iterator[Match]:
+    """The known names that give `stem` when stripped of vowels and, if `cut`, cut short."""
     skeleton = _consonants(stem)
-    for name in sorted((name for name in _KNOWN if _SKELETONS[name].startswith(skeleton)), key=len):
+    first = bisect_left(_SKELETONS, (skeleton, ""))
+    last = bisect_left(_SKELETONS, (skeleton + ("~" if cut else " "), ""))
+    for name in sorted((name for _, name in _SKELETONS[first:last]), key=len):
         letters = iter(name)
         if all(letter in letters for letter in stem):
             yield _KNOWN[name]
@@ -93,17 +98,19 @@ def match_name(name: str) -> Match | None:
     readings = [(_KNOWN[stem], suffix) for stem, suffix in splits if stem in _KNOWN]
     if len(name) in _SHORTENED_LENGTHS:
         readings += [
-            (match._replace(rank=(match.rank[0], 100 + match.rank[1])), suffix)
+            (match._replace(rank=(*match.rank, 1)), suffix)
             for stem, suffix in splits
             if len(stem) >= 5
-            for match in _spelled_out(stem)
+            for match in _spelled_out(stem, cut=len(name) == 10 or "_" in name)
         ]
     for match, suffix in readings:
         if found := _with_suffix(match, suffix):
             return found.in_unit(find_unit(found.quantity, "%") if "%" in name else None)
     plain = [part for part in parts if not (find_crop(part) or re.fullmatch(r"\d\d|\d{4}", part))]
     found = match_name(" ".join(plain)) if len(plain) < len(parts) else None
-    return found if found and found.quantity == "yield" else None
+    if found and found.quantity == "yield":
+        return found._replace(rank=(*found.rank, 2))
+    return None
 
 
 def match_names(
@@ -118,14 +125,12 @@ def match_names(
         if match and match.quantity not in chosen and place not in taken:
             found.setdefault(match.quantity, []).append(match._replace(name=name, place=place))
     found |= {quantity: [match] for quantity, match in chosen.items() if match}
-    return {
-        quantity: [
-            match if match.stated else match.in_unit(find_unit(quantity, told.get(match.name, "")))
-            for match in sorted(matches, key=lambda match: match.rank)
-        ]
-        for told in [units or {}]
-        for quantity, matches in found.items()
-    }
+    for quantity, matches in found.items():
+        matches.sort(key=lambda match: match.rank)
+        for at, match in enumerate(matches):
+            if units and not match.stated:
+                matches[at] = match.in_unit(find_unit(quantity, units.get(match.name, "")))
+    return found
 
 
 def named_unit(quantity: str, text: str) -> Unit:
@@ -137,18 +142,25 @@ def named_unit(quantity: str, text: str) -> Unit:
     return unit
 
 
-def wishes(options: ReadOptions) -> dict[str, str]:
+def check_options(options: ReadOptions) -> ReadOptions:
+    """Refuses unknown quantities and units before anything is read."""
+    _wishes(options)
+    if options.yield_unit:
+        named_unit("yield", options.yield_unit)
+    return options
+
+
+def _wishes(options: ReadOptions) -> dict[str, str]:
     """The user's `NAME[:UNIT]` by quantity, which may be given by any of its known names."""
     wished = {}
     for key, value in options.columns.items():
-        match = match_name(key)
-        if key not in QUANTITIES and match is None:
-            raise SettingsError(f"unknown quantity {key!r}: choose from {', '.join(QUANTITIES)}")
-        if key in QUANTITIES or match is None:
+        if key in QUANTITIES:
             wished[key] = value
-        else:
+        elif match := match_name(key):
             unit = f":{match.units[0].name}" if match.stated and value and ":" not in value else ""
             wished[match.quantity] = value + unit
+        else:
+            raise SettingsError(f"unknown quantity {key!r}: choose from {', '.join(QUANTITIES)}")
     if options.yield_column:
         unit = f":{options.yield_unit}" if options.yield_unit else ""
         wished["yield"] = options.yield_column + unit
@@ -159,7 +171,7 @@ def _chosen_columns(names: Sequence[str], options: ReadOptions) -> dict[str, Mat
     places = {squeezed(name): place for place, name in enumerate(names)}
     places |= {name: place for place, name in enumerate(names)}
     chosen: dict[str, Match | None] = {}
-    for quantity, wish in wishes(options).items():
+    for quantity, wish in _wishes(options).items():
         name, _, unit = (wish, "", "") if wish in names or ":" not in wish else wish.rpartition(":")
         place = places.get(name, places.get(squeezed(name)))
         if not name:

@@ -1,6 +1,7 @@
 """From a source's coordinates to degrees, by one rule for tables, shapes and boundaries."""
 
 from collections.abc import Callable
+from functools import lru_cache
 
 import numpy as np
 
@@ -24,15 +25,15 @@ def _swapped(x: Floats, y: Floats) -> tuple[Floats, Floats]:
     return y, x
 
 
+@lru_cache(maxsize=16)
 def _transformer(crs: str) -> ToDegrees | None:
-    from pyproj import CRS, Transformer
+    if crs == "EPSG:4326":
+        return as_they_are
+    from pyproj import Transformer
     from pyproj.exceptions import ProjError
 
     try:
-        source = CRS.from_user_input(crs)
-        if source.equals("EPSG:4326", ignore_axis_order=True):
-            return as_they_are
-        return Transformer.from_crs(source, 4326, always_xy=True).transform
+        return Transformer.from_crs(crs, 4326, always_xy=True).transform
     except ProjError:
         return None
 
@@ -42,8 +43,8 @@ def find_degrees(
 ) -> tuple[ToDegrees, str]:
     """How to turn these coordinates into WGS 84 longitude and latitude, and that in words.
 
-    The source's own CRS holds unless the numbers cannot be in it. Then come degrees, where the
-    numbers look like them, and then the user's CRS.
+    The source's own CRS holds, or else the user's, unless the numbers cannot be in it. Failing
+    both, they are degrees if they look like them.
     """
     told = np.isfinite(x) & np.isfinite(y) & ((x != 0) | (y != 0))
     x, y = x[told][:20_000], y[told][:20_000]
@@ -53,21 +54,24 @@ def find_degrees(
 
     steps = np.hypot(np.diff(x), np.diff(y))
     close = named_degrees or len(x) < 2 or np.median(steps) < _MAX_STEP_DEG
-    own = _transformer(own_crs) if own_crs else None
-    option = _transformer(option_crs) if option_crs else None
-    if option_crs and option is None:
+    looks_like_degrees = close and len(x) and (fits(as_they_are) or fits(_swapped))
+    if option_crs and _transformer(option_crs) is None:
         raise SettingsError(f"unknown CRS {option_crs!r}: give one such as EPSG:32630")
-    # Metres in a projection are never this small and this close: the .prj is not this file's.
-    degrees_for_sure = len(x) > 10 and close and fits(as_they_are)
-    if own and fits(own) and not (degrees_for_sure and np.abs(own(x, y)[1] - y).min() > 1):
-        return own, str(own_crs).split('"')[1] if '"' in str(own_crs) else str(own_crs)
+    for crs in (own_crs, option_crs):
+        convert = _transformer(crs) if crs else None
+        # Metres in a projection are never this small and this close together.
+        if convert and fits(convert) and not (looks_like_degrees and _moves_far(convert, x, y)):
+            return convert, str(crs).split('"')[1] if str(crs).endswith("]") else str(crs)
     if close and fits(as_they_are):
         return as_they_are, "degrees"
     if close and fits(_swapped):
         return _swapped, "degrees, latitude first"
-    if option and fits(option):
-        return option, str(option_crs)
     raise AmbiguousInputError(_crs_question(float(np.median(x)), float(np.median(y)), option_crs))
+
+
+def _moves_far(convert: ToDegrees, x: Floats, y: Floats) -> bool:
+    lon, lat = convert(x, y)
+    return bool(np.median(np.hypot(lon - x, lat - y)) > 3)
 
 
 def _crs_question(x: float, y: float, option_crs: str | None) -> str:

@@ -13,12 +13,14 @@ from . import cells
 from .layout import Column
 from .names import Match
 from .table import Floats, Texts, typical
-from .units import Unit, find_unit
+from .units import DAY_S, Unit, find_unit, in_inner_unit
 
 NAMES = ("machine", "serial", "dataset", "field", "crop", "basis")
 """The quantities that are text."""
 Cells = Floats | Sequence[str]
 """A column as a source holds it: numbers (a time as Unix seconds), or text."""
+SPREADSHEET_DAYS = (30_000, 80_000)
+"""The years 1982 to 2119."""
 _LOOKED_AT = 300
 
 
@@ -32,6 +34,20 @@ class Sampled(NamedTuple):
     def column(self, unit: Unit | None = None) -> Column:
         unit = unit or (self.match.units[0] if len(self.match.units) == 1 else None)
         return Column(self.match.place, self.match.name, self.parse, unit)
+
+    def seconds(self) -> Floats:
+        return in_inner_unit(self.values, self.column().unit)
+
+    def true_quantity(self) -> str:
+        """Exports often put a date under `Time`, or a full time under `Date`."""
+        if self.match.quantity not in ("time", "date"):
+            return self.match.quantity
+        seconds = self.seconds()[np.isfinite(self.values)]
+        if len(seconds) < 2 or np.median(seconds) <= DAY_S:
+            return self.match.quantity
+        # A spreadsheet that saved only the minutes has left too little to order the rows by.
+        coarse = len(np.unique(seconds)) * 10 < len(seconds) and not (seconds % 60).any()
+        return "date" if coarse or not (seconds % DAY_S).any() else "time"
 
 
 def parsed(column: Cells, parse: Callable[[str], float] | None) -> Any:
@@ -79,10 +95,13 @@ def sample_column(
     if match.quantity == "header":
         parse = cells.state
     if match.quantity in ("time", "date"):
-        if not told or _share_read(told, cells.iso_time) > 0.9:
-            return Sampled(match._replace(units=()), cells.iso_time, parsed(column, cells.iso_time))
+        if not told:
+            return Sampled(match._replace(units=()), cells.any_time, parsed(column, cells.any_time))
         if _share_read(told, parse) <= 0.5:
-            return _written_times(match._replace(units=()), column, told, orders)
+            match = match._replace(units=())
+            if _share_read(told, cells.iso_time) > 0.9:
+                return Sampled(match, cells.iso_time, parsed(column, cells.iso_time))
+            return _written_times(match, column, told, orders)
     if _share_read(told, parse) <= 0.5:
         return None
     return _with_time_unit(Sampled(match, parse, parsed(column, parse)))
@@ -93,16 +112,26 @@ def _share_read(told: Sequence[str], parse: Callable[[str], float]) -> float:
 
 
 def _with_time_unit(sampled: Sampled) -> Sampled:
-    """A number for a time counts seconds, milliseconds, or a spreadsheet's days."""
-    if sampled.match.quantity not in ("time", "date") or sampled.match.stated:
+    """A number for a time counts seconds, milliseconds or a spreadsheet's days, or spells it."""
+    match, values = sampled.match, sampled.values
+    if match.quantity not in ("time", "date") or match.stated:
         return sampled
-    usual = typical(sampled.values)
-    step = typical(np.diff(np.sort(sampled.values)))
-    in_days = 30_000 < usual < 80_000 and (sampled.match.quantity == "date" or not step > 0.01)
-    unit = find_unit("time", "days" if in_days else "ms" if usual > 1e11 else "s")
-    if sampled.match.quantity == "date" and 1980 < usual < 2200:
-        return sampled._replace(match=sampled.match._replace(quantity="year"))
-    return sampled._replace(match=sampled.match.in_unit(unit))
+    usual, is_date = typical(values), match.quantity == "date"
+    if is_date and 1980 < usual < 2200:
+        return sampled._replace(match=match._replace(quantity="year"))
+    distinct = np.unique(values[np.isfinite(values)])
+    fine_steps = not typical(np.diff(distinct)) > 0.01
+    many = len(distinct) > 100 and distinct[-1] - distinct[0] > 200
+    units = {
+        "days": SPREADSHEET_DAYS[0] < usual < SPREADSHEET_DAYS[1] and (is_date or fine_steps),
+        "yyyymmdd": is_date and 19_800_000 < usual < 22_000_000,
+        "yyyymmddhhmmss": 1.98e13 < usual < 2.2e13,
+        "hhmmss": many and distinct[-1] < 240_000 and (distinct % 100 < 60).all(),
+        "ms": usual > 1e11,
+        "s": True,
+    }
+    name = next(name for name, fits in units.items() if fits)
+    return sampled._replace(match=match.in_unit(find_unit("time", name)))
 
 
 def _written_times(

@@ -5,6 +5,8 @@ from numpy.typing import NDArray
 
 from .table import Columns, Floats, take
 
+MAX_SECTIONS = 256
+
 
 def header_of_row(columns: Columns) -> NDArray[np.intp]:
     """Numbers the records: a run of rows with one machine and time, and no section twice."""
@@ -14,7 +16,7 @@ def header_of_row(columns: Columns) -> NDArray[np.intp]:
     starts = np.zeros(rows, np.intp)
     last, seen = None, set()
     for row, (moment, section) in enumerate(zip(moments, columns["section"].tolist(), strict=True)):
-        if moment != last or section in seen or section != section:
+        if moment != last or section in seen or section != section or len(seen) == MAX_SECTIONS:
             starts[row], last, seen = 1, moment, set()
         seen.add(section)
     return np.cumsum(starts) - 1

@@ -1,13 +1,20 @@
 """The units that each quantity may come in, and what one of each is worth inside."""
 
+import re
 from typing import NamedTuple
+
+import numpy as np
 
 from ..crops import POUND_KG
 from ..words import squeezed
+from .table import Floats
 
 ACRE_HA = 0.40468564224
 BUSHEL_L = 35.23907016688
+DAY_S = 86_400
 METRIC, US = "metric", "US"
+_SPREADSHEET_EPOCH_S = -25_569 * DAY_S
+_SPELLED_TIMES = ("hhmmss", "yyyymmdd", "yyyymmddhhmmss")
 
 
 class Unit(NamedTuple):
@@ -67,7 +74,7 @@ UNITS: dict[str, tuple[Unit, ...]] = {
         Unit("lb/h", POUND_KG / 3600, US, "lbhr lbshr"),
     ),
     "speed": (
-        Unit("m/s", 1.0, None, "mps msec"),
+        Unit("m/s", 1.0, METRIC, "mps msec"),
         Unit("km/h", 1 / 3.6, METRIC, "kph kmhr kmph km"),
         Unit("mph", 0.44704, US, "mp mih mihr"),
         Unit("ft/s", 0.3048, US, "fps"),
@@ -77,7 +84,7 @@ UNITS: dict[str, tuple[Unit, ...]] = {
     "width": _LENGTH,
     "distance": _LENGTH,
     "interval": _SECONDS,
-    "time": (*_SECONDS, Unit("days", 86_400.0)),
+    "time": (*_SECONDS, Unit("days", DAY_S), *(Unit(name, 1.0) for name in _SPELLED_TIMES)),
     "moisture": _PERCENT,
     "standard_moisture": _PERCENT,
 }  # fmt: skip
@@ -90,15 +97,29 @@ SPELLINGS = {
     }
     for quantity, units in UNITS.items()
 }
-_LONG_FORMS = {"per": "", "por": "", "acre": "ac", "hectare": "ha", "hectarea": "ha", "1": ""}
 
 
 def shortened(text: str) -> str:
     """Without what only lengthens a unit: `kg per hectare`, `kg ha-1` and `kg1ha-1` are `kgha`."""
-    for long, short in _LONG_FORMS.items():
-        text = text.replace(long, short) if text != "perc" and "percent" not in text else text
-    return text
+    return re.sub("per(?!c)|por|1", "", re.sub("hectarea?", "ha", text.replace("acre", "ac")))
 
 
 def find_unit(quantity: str, text: str) -> Unit | None:
     return SPELLINGS.get(quantity, {}).get(shortened(squeezed(text)) or text.strip(" ()[]"))
+
+
+def in_inner_unit(values: Floats, unit: Unit | None) -> Floats:
+    """In the unit used inside. A time becomes Unix seconds, or seconds of the day."""
+    if unit is None:
+        return values
+    if unit.name == "days":
+        return np.round(values * DAY_S + _SPREADSHEET_EPOCH_S, 3)
+    if unit.name not in _SPELLED_TIMES:
+        return values * unit.factor
+    day, clock = np.divmod(values * (1e6 if unit.name == "yyyymmdd" else 1), 1e6)
+    seconds = clock // 10_000 * 3600 + clock // 100 % 100 * 60 + clock % 100
+    if unit.name == "hhmmss":
+        return seconds
+    months = np.where(day < 3e7, (day // 10_000 - 1970) * 12 + day // 100 % 100 - 1, 0)
+    first_day = months.astype(np.int64).astype("M8[M]").astype("M8[D]").astype(np.float64)
+    return (first_day + day % 100 - 1) * DAY_S + seconds

@@ -2,7 +2,7 @@
 
 import codecs
 
-from .errors import LimitError
+from ..errors import LimitError
 
 MAX_FILE_LINE_BYTES = 1 << 20
 MAX_WIRE_LINE_BYTES = 4096
