@@ -44,7 +44,7 @@ def clean(
     """
     from .cleaning.protocols import clean_field
 
-    (cleaning,) = _shared_out(settings | {"protocol": protocol}, CleanSettings)
+    (cleaning,) = shared_out(settings | {"protocol": protocol}, CleanSettings)
     totals, fields = _totals(weighed), split_fields(harvest, boundaries, standard_moisture_pct)
     if message := unmatched(totals, [field.name for field in fields]):
         raise InputError(message)
@@ -86,7 +86,7 @@ def finalize(
     `settings` are the fields of `CleanSettings` and of `ReadOptions`. A bad file or field does not
     stop the rest: it is logged and listed under `failed`. If no input can be read, this raises.
     """
-    reading, cleaning = _shared_out(settings | {"protocol": protocol}, ReadOptions, CleanSettings)
+    reading, cleaning = shared_out(settings | {"protocol": protocol}, ReadOptions, CleanSettings)
     job = Job(Path(out).absolute(), reading, cleaning, format.lower(), units.lower(), report)
     summary = run(
         job,
@@ -107,7 +107,7 @@ def _totals(weighed: Totals) -> Mapping[str, Weighed]:
     return read_weighed(Path(weighed)) if weighed else {}
 
 
-def _shared_out(settings: dict[str, Any], *kinds: Any) -> list[Any]:
+def shared_out(settings: dict[str, Any], *kinds: Any) -> list[Any]:
     """One of each dataclass, from the keywords that are its fields."""
     names = [[field.name for field in dataclasses.fields(kind)] for kind in kinds]
     known = [name for own in names for name in own]

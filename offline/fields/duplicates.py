@@ -37,9 +37,10 @@ def given_twice(records: pd.DataFrame, x_m: Floats, y_m: Floats) -> Flags:
     rank = np.argsort(np.argsort(-told.round(1), kind="stable"))[source]
     if not len(speakers):
         return twice
-    tree = KDTree(points[speakers])
-    places = tree.query(points[speakers], k=4, distance_upper_bound=SAME_PLACE_M)[1]
-    others = np.append(speakers, -1)[places]
+    by_rank = speakers[np.argsort(rank[speakers], kind="stable")]
+    best = by_rank[np.unique(numbered(x_m[by_rank], y_m[by_rank]), return_index=True)[1]]
+    places = KDTree(points[best]).query(points[speakers], k=4, distance_upper_bound=SAME_PLACE_M)[1]
+    others = np.append(best, -1)[places]
     earlier = (others >= 0) & (rank[others] < rank[speakers, None])
     twin = np.where(earlier.any(axis=1), others[np.arange(len(others)), earlier.argmax(axis=1)], -1)
     for number in np.unique(source[speakers[twin >= 0]]):

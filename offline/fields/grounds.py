@@ -24,34 +24,37 @@ LONE_PASS_CELLS = 60
 LONE_PASS_RECORDS = 100
 SMALL_FIELD_RECORDS = 30
 _LINE_WIDTH_M = 4.0
+_MOST_CELLS_OF_A_LINE = 12
+"""Of the 5 by 5 around one."""
 _SPARSE_RECORDS_A_CELL = 2.5
 
 
 def find_grounds(patches: Patches, source: Indices, name: Indices) -> Indices:
     """Number the patches, all at working speed, by their ground: -1 is none. Name 0 is none."""
-    cells, cell = np.unique(FINE.keys(patches.lon, patches.lat), return_inverse=True)
-    lon, lat = (np.zeros(len(cells)) for _ in range(2))
-    lon[cell] = mean(cell, patches.lon, patches.records)
-    lat[cell] = mean(cell, patches.lat, patches.records)
+    keys = FINE.keys(patches.lon, patches.lat)
+    cell = numbered(keys)
     # A thinned log shows no passes, so there is no telling its roads by their shape.
     crowd = total(numbered(source, cell), patches.records)
     sparse = mean(source, crowd, patches.records) < _SPARSE_RECORDS_A_CELL
-    broad = _broad(cells, lon, lat) & (np.bincount(cell, ~sparse) > 0)
+    broad = is_broad(patches, keys) & ~sparse
 
-    piece = FINE.pieces(cells[broad], LINK_CELLS)
-    grain = total(piece, np.bincount(cell, patches.grain)[broad])
-    large = total(piece) >= np.where(grain > 0, GROUND_CELLS, FAILED_GROUND_CELLS)
-    near = FINE.nearest(cells, cells[broad][large], EDGE_CELLS)
-    ground = np.append(piece[large], -1)[near][cell]
+    piece = FINE.pieces(keys[broad], LINK_CELLS)
+    least_cells = np.where(
+        total(piece, patches.grain[broad]) > 0, GROUND_CELLS, FAILED_GROUND_CELLS
+    )
+    large = _distinct(piece, cell[broad]) >= least_cells
+    ground = np.append(piece[large], -1)[FINE.nearest(keys, keys[broad][large], EDGE_CELLS)]
 
-    loose = (ground < 0) & ((patches.state == State.CUTTING) | broad[cell] | sparse)
+    loose = (ground < 0) & ((patches.state == State.CUTTING) | broad | sparse)
     if loose.any():
-        ground[loose] = _loose_grounds(patches, ground, loose, broad[cell] | sparse, source, name)
+        ground[loose] = _loose_grounds(patches, ground, loose, broad | sparse, source, name)
     return ground
 
 
-def _broad(cells: Keys, lon: Floats, lat: Floats) -> Flags:
-    """Where the cells around do not lie on one line, or are too many for any line."""
+def is_broad(patches: Patches, keys: Keys) -> Flags:
+    """Where the cells around a patch do not lie on one line, or are too many for any line."""
+    cells, first, cell = np.unique(keys, return_index=True, return_inverse=True)
+    lon, lat = (mean(cell, values, patches.records)[first] for values in (patches.lon, patches.lat))
     steps = list(FINE.around(cells, cells, 2))
     count, sum_x, sum_y, sum_xx, sum_xy, sum_yy = sums = np.zeros((6, len(cells)))
     for place in steps[:9]:
@@ -60,7 +63,8 @@ def _broad(cells: Keys, lon: Floats, lat: Floats) -> Flags:
     xx, yy = sum_xx - sum_x**2 / count, sum_yy - sum_y**2 / count
     xy = sum_xy - sum_x * sum_y / count
     variance_across = ((xx + yy) / 2 - np.hypot((xx - yy) / 2, xy)) / count
-    return (variance_across > _LINE_WIDTH_M**2) | (sum(place >= 0 for place in steps) > 12)
+    crowded = np.sum([place >= 0 for place in steps], axis=0) > _MOST_CELLS_OF_A_LINE
+    return ((variance_across > _LINE_WIDTH_M**2) | crowded)[cell]
 
 
 def _loose_grounds(
@@ -76,8 +80,8 @@ def _loose_grounds(
     wide = mean(piece, broad[loose]) > 0.5
 
     # All that a file holds, or all that bears a name, is a field however small.
-    size = np.full(len(ground), np.inf) * np.where(ground >= 0, 1, -1)
-    size[loose] = grain + total(piece, patches.records[loose]) * 1e-9 - piece * 1e-12
+    size = np.where(ground >= 0, np.inf, 0)
+    size[loose] = 1 + numbered(grain, total(piece, patches.records[loose]), -piece)
     whole_source = (size == greatest(source, size))[loose]
     whole_name = ((size == greatest(name, size)) & (name > 0))[loose]
     stands_alone = (touched == 0) & (

@@ -7,7 +7,7 @@ from ..field import Floats, Indices
 
 
 def numbered(*columns: NDArray[np.generic]) -> Indices:
-    """Number the rows, from 0, so that those with equal values share a number."""
+    """Number the rows, from 0, in the order of their values. Equal rows share a number."""
     number = np.zeros(len(columns[0]), dtype=np.intp)
     for column in columns:
         values, place = np.unique(column, return_inverse=True)

@@ -4,7 +4,7 @@ import numpy as np
 
 from ..field import Flags, Indices
 from .cells import COARSE, FINE, filled
-from .grounds import SMALL_FIELD_RECORDS
+from .grounds import SMALL_FIELD_RECORDS, is_broad
 from .groups import greatest, mean, numbered, total
 from .survey import Patches
 
@@ -29,9 +29,8 @@ def _trusted(patches: Patches, piece: Indices, source: Indices, name: Indices) -
     if part.max() + 1 == len(np.unique(piece)):
         return part
     # Names that alternate pass by pass are those of loads or of machines, all in one field.
-    mingled = mean(part, _meets_another(patches, piece, part, 0)) > _MINGLED_SHARE
+    mingled = _mingled(patches, piece, part)
     part[mingled] = part.max() + 1 + FINE.pieces(FINE.keys(lon, lat, piece)[mingled], 1)
-    mingled = mean(part, _meets_another(patches, piece, part, 0)) > _MINGLED_SHARE
 
     # A headland that was cut before the name was set lies around the rest.
     middle = FINE.keys(mean(part, lon), mean(part, lat), piece)
@@ -44,7 +43,16 @@ def _trusted(patches: Patches, piece: Indices, source: Indices, name: Indices) -
     mostly_elsewhere = grain < greatest(numbered(source, name, patches.year), grain)
     left_over = mostly_elsewhere & (share < _LEFT_OVER_SHARE)
     slip = (grain < SMALL_FIELD_RECORDS) & (share < 0.02)
-    return np.where(mingled | rim | left_over | slip, -1, part)
+    return np.where(_mingled(patches, piece, part) | rim | left_over | slip, -1, part)
+
+
+def _mingled(patches: Patches, piece: Indices, part: Indices) -> Flags:
+    """The parts that lie among others, or are a single pass along another."""
+    among, along = (
+        mean(part, _meets_another(patches, piece, part, reach)) > _MINGLED_SHARE for reach in (0, 1)
+    )
+    narrow = mean(part, is_broad(patches, FINE.keys(patches.lon, patches.lat, part))) < 0.5
+    return among | (along & narrow)
 
 
 def _meets_another(patches: Patches, piece: Indices, part: Indices, reach: int) -> Flags:

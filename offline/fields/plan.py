@@ -1,22 +1,22 @@
 """Decide from a survey which fields there are, and where each patch of records is listed."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass, replace
-from pathlib import PurePath
 
 import numpy as np
-import pandas as pd
 
+from ...stream.crops import find_crop
 from ...stream.errors import InputError
-from ...stream.reasons import Reason
-from ..field import Flags, Floats, Indices, Reasons
+from ..field import Floats, Indices, Reasons
 from .boundaries import Boundaries
 from .cells import COARSE, FINE, filled, joined
-from .grounds import EDGE_CELLS, LINK_CELLS, SMALL_FIELD_RECORDS, find_grounds
-from .groups import greatest, mean, numbered, rows_by, total
+from .grounds import LINK_CELLS, SMALL_FIELD_RECORDS, find_grounds
+from .groups import greatest, numbered, rows_by, total
 from .names import named_parts
 from .seasons import find_seasons
 from .survey import Patches, State, Survey
+from .travel import list_the_rest
 
 
 @dataclass(frozen=True)
@@ -25,6 +25,9 @@ class FieldPlan:
     """Unique in its run."""
     crop: str | None
     year: int | None
+    lon: float
+    lat: float
+    """A place on the field."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +42,9 @@ class _Words:
     """One text of the labels, numbered without regard to letter case. Number 0 is empty."""
 
     def __init__(self, texts: list[str], label: Indices) -> None:
-        spelled = {text.casefold(): text for text in ["", *reversed(texts)]}
+        spelled: dict[str, str] = {}
+        for text in sorted({"", *texts}):
+            spelled.setdefault(text.casefold(), text)
         place = {word: number for number, word in enumerate(spelled)}
         self.texts = list(spelled.values())
         self.of: Indices = np.array([place[text.casefold()] for text in texts])[label]
@@ -53,46 +58,59 @@ def plan_fields(survey: Survey, boundaries: Boundaries | None) -> Plan:
     sources, names, crops = (
         _Words(list(texts), survey.patches.label) for texts in zip(*survey.labels, strict=True)
     )
-    source = sources.of
-    patches = _with_trusted_states(survey.patches, source)
+    if boundaries:
+        names = _Words([*boundaries.names, ""], survey.patches.boundary)
+    patches = _with_trusted_states(survey.patches, sources.of)
+    ground = _grounds(patches, sources, names, bounded=boundaries is not None)
+
+    on = ground >= 0
+    cut, ground, source = patches[on], numbered(ground[on]), sources.of[on]
+    is_grain = np.array([bool(getattr(find_crop(c), "bushel_kg", 0)) for c in crops.texts])
+    season, year = find_seasons(cut, ground, source, sources.texts, is_grain[crops.of[on]])
+    crop = _crops(cut, season, crops.of[on])
+    part = numbered(season, crop)
+    if not boundaries:
+        part = named_parts(cut, _pieces(cut, ground, part), source, names.of[on])
+        part = _rejoined(cut, part, ground, numbered(crop, year), names.of[on])
+    # In logged order, so that the fields of a growing journal keep their numbers.
+    logged = numbered(source, cut.record) + 1.0
+    part = numbered(-greatest(part, logged.max() - logged), part)
+
+    found, places = [], np.flatnonzero(on)
+    for own in rows_by(part):
+        name, file, crop_name = (
+            words.commonest(places[own], patches.records) for words in (names, sources, crops)
+        )
+        middle = own[len(own) // 2]
+        found.append(
+            FieldPlan(
+                name=name or re.sub(r"(?<=.)\.\w{1,8}$", "", file),
+                crop=crop_name or None,
+                year=None if np.isnan(year[middle]) else int(year[middle]),
+                lon=float(cut.lon[middle]),
+                lat=float(cut.lat[middle]),
+            )
+        )
+    field = np.full(len(patches), -1)
+    field[on] = part
+    field, set_aside = list_the_rest(patches, field, sources.of, boundaries is not None)
+    return Plan(_named_apart(found), field, set_aside)
+
+
+def _grounds(patches: Patches, sources: _Words, names: _Words, bounded: bool) -> Indices:
     working = patches.state >= State.EMPTY
     if not working.any():
         raise InputError(f"{', '.join(sources.texts[1:4])}: no record has a usable position")
+    if bounded:
+        if (patches.boundary[working] < 0).all():
+            raise InputError("no record lies inside the boundaries: check their CRS and their farm")
+        return np.where(working, patches.boundary, -1)
     ground = np.full(len(patches), -1)
-    if boundaries:
-        names = _Words([*boundaries.names, ""], patches.boundary)
-        ground[working] = patches.boundary[working]
-    else:
-        ground[working] = find_grounds(patches[working], source[working], names.of[working])
-    on = ground >= 0
-    if boundaries and not on.any():
-        raise InputError("no record lies inside the boundaries: check their CRS and their farm")
-    if not on.any():
+    ground[working] = find_grounds(patches[working], sources.of[working], names.of[working])
+    if (ground < 0).all():
         # Nothing but travel: it is still listed, as one field.
-        on[np.where(working, patches.records, 0).argmax()] = True
-
-    field, year = np.full(len(patches), -1), np.full(len(patches), np.nan)
-    harvested, ground = patches[on], numbered(ground[on])
-    season, year[on] = _seasons(harvested, ground, source[on], sources.texts)
-    crop = _crops(harvested, season, crops.of[on])
-    field[on] = numbered(season, crop)
-    if not boundaries:
-        piece = _pieces(harvested, ground, field[on])
-        part = named_parts(harvested, piece, source[on], names.of[on])
-        field[on] = _rejoined(harvested, part, ground, numbered(crop, year[on]), names.of[on])
-
-    found = []
-    for rows in rows_by(field)[-field.max() - 1 :]:
-        from_file = PurePath(sources.commonest(rows, patches.records)).stem
-        found.append(
-            FieldPlan(
-                names.commonest(rows, patches.records) or from_file or "field",
-                crops.commonest(rows, patches.records) or None,
-                None if np.isnan(year[rows[0]]) else int(year[rows[0]]),
-            )
-        )
-    field, set_aside = _list_the_rest(patches, field, source, boundaries is not None)
-    return Plan(_named_apart(found), field, set_aside)
+        ground[np.where(working, patches.records, 0).argmax()] = 0
+    return ground
 
 
 def _with_trusted_states(patches: Patches, source: Indices) -> Patches:
@@ -105,15 +123,6 @@ def _with_trusted_states(patches: Patches, source: Indices) -> Patches:
     state = np.where(patches.grain > 0, State.CUTTING, State.EMPTY)
     wrong &= patches.state != State.UNPLACED
     return replace(patches, state=np.where(wrong, state, patches.state))
-
-
-def _seasons(
-    patches: Patches, ground: Indices, source: Indices, sources: list[str]
-) -> tuple[Indices, Floats]:
-    season, year = np.zeros_like(ground), np.zeros(len(ground))
-    for rows in rows_by(ground):
-        season[rows], year[rows] = find_seasons(patches[rows], source[rows], sources)
-    return numbered(ground, season), year
 
 
 def _crops(patches: Patches, season: Indices, crop: Indices) -> Indices:
@@ -147,69 +156,6 @@ def _rejoined(
     across = ground[own_name] != ground[own_name][first]
     root = joined(np.arange(part.max() + 1), among[across], among[first][across])
     return numbered(root[part])
-
-
-def _list_the_rest(
-    patches: Patches, field: Indices, source: Indices, bounded: bool
-) -> tuple[Indices, Reasons]:
-    """Turns and stops go with the field that they lie on. All else is set aside, under the field
-    nearest in time or else in space."""
-    on, placed = field >= 0, patches.state != State.UNPLACED
-    field = field.copy()
-    lon, lat = np.nan_to_num(patches.lon), np.nan_to_num(patches.lat)
-    for group in (numbered(patches.label, patches.day), source, np.zeros_like(source)):
-        if bounded:
-            rows = (on | (field < 0)) & (patches.boundary >= 0)
-            among = numbered(group, patches.boundary)[rows]
-            field[rows] = filled(field[rows], lon[rows], lat[rows], among)
-            continue
-        keys = FINE.keys(lon, lat, group)
-        for states, reach in (
-            (patches.state == State.FAST, 1),
-            (patches.state > State.FAST, EDGE_CELLS),
-        ):
-            rows = (field < 0) & states
-            if rows.any():
-                field[rows] = np.append(field[on], -1)[FINE.nearest(keys[rows], keys[on], reach)]
-
-    set_aside = np.where(placed, Reason.KEPT, Reason.NO_POSITION).astype(np.int8)
-    off = placed & (field < 0)
-    set_aside[off] = Reason.OUTSIDE_BOUNDARY if bounded else _road_or_stray(patches[off])
-    if field.max() == 0:
-        return np.zeros_like(field), set_aside
-    for order, group in (
-        (patches.time_s, source),
-        (np.where(np.isnan(patches.day), np.nan, patches.time_s), np.zeros_like(source)),
-        (np.where(on | ~placed, patches.record, np.nan), source),
-    ):
-        field = _filled_in_order(field, on, order, group)
-    rows = placed & (on | (field < 0))
-    field[rows] = filled(field[rows], lon[rows], lat[rows])
-    return field.clip(0), set_aside
-
-
-def _road_or_stray(patches: Patches) -> Indices:
-    """Travel leaves a trail. A stray is a few records by themselves."""
-    trail = COARSE.pieces(COARSE.keys(patches.lon, patches.lat), 1)
-    moved = (
-        np.abs(patches.lon - mean(trail, patches.lon))
-        + np.abs(patches.lat - mean(trail, patches.lat))
-        > 2e-4
-    )
-    travel = (total(trail, moved) > 0) & (total(trail, patches.records) >= 10)
-    return np.where(travel, Reason.ROAD, Reason.STRAY)
-
-
-def _filled_in_order(field: Indices, known: Flags, order: Floats, group: Indices) -> Indices:
-    table = pd.DataFrame({"order": order, "group": group, "field": field})
-    table = table[np.isfinite(order)].sort_values("order", kind="stable")
-    missing = table[table["field"] < 0].drop(columns="field")
-    found = pd.merge_asof(
-        missing, table[known[table.index]], on="order", by="group", direction="nearest"
-    )
-    field = field.copy()
-    field[missing.index] = found["field"].fillna(-1).to_numpy(dtype=np.intp)
-    return field
 
 
 def _named_apart(fields: list[FieldPlan]) -> list[FieldPlan]:

@@ -21,7 +21,7 @@ EARLIEST_S = 631_152_000
 LATEST_S = 4_102_444_800
 _PLACEHOLDER = re.compile(
     r"[\W_0]*|f\d+:|\W*(n/?a|nan|none|null|unknown|unnamed|untitled|default|no name|no field"
-    r"|field|default field|not specified|sin nombre|sem nome|sans nom|unbekannt)\W*"
+    r"|default field|not specified|sin nombre|sem nome|sans nom|unbekannt)\W*"
 )
 
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from ..field import Floats
 
-LEFT, RIGHT, TOP, BOTTOM = 46.0, 380.0, 10.0, 150.0
-"""The plot's edges, in a picture of 400 by 190."""
+LEFT, RIGHT, TOP, BOTTOM = 46.0, 380.0, 10.0, 210.0
+"""The plot's edges, in a picture of 400 by 250."""
 _BARS = 50
 
 

@@ -1,0 +1,73 @@
+"""Where to list the records that are no part of any harvested ground: turns, roads and strays."""
+
+import numpy as np
+import pandas as pd
+
+from ...stream.reasons import Reason
+from ..field import Flags, Floats, Indices, Reasons
+from .cells import COARSE, FINE, filled, offsets_m
+from .grounds import EDGE_CELLS
+from .groups import mean, numbered, total
+from .survey import Patches, State
+
+_TRAIL_RECORDS = 10
+
+
+def list_the_rest(
+    patches: Patches, field: Indices, source: Indices, bounded: bool
+) -> tuple[Indices, Reasons]:
+    """Turns and stops go with the field that they lie on. All else is set aside, under the field
+    nearest in time or else in space."""
+    on, placed = field >= 0, patches.state != State.UNPLACED
+    field = field.copy()
+    lon, lat = np.nan_to_num(patches.lon), np.nan_to_num(patches.lat)
+    for group in (numbered(patches.label, patches.day), source, np.zeros_like(source)):
+        if bounded:
+            rows = (on | (field < 0)) & (patches.boundary >= 0)
+            among = numbered(group, patches.boundary)[rows]
+            field[rows] = filled(field[rows], lon[rows], lat[rows], among)
+            continue
+        keys = FINE.keys(lon, lat, group)
+        for states, reach in (
+            (patches.state == State.FAST, 1),
+            (patches.state > State.FAST, EDGE_CELLS),
+        ):
+            rows = (field < 0) & states
+            if rows.any():
+                field[rows] = np.append(field[on], -1)[FINE.nearest(keys[rows], keys[on], reach)]
+
+    set_aside = np.where(placed, Reason.KEPT, Reason.NO_POSITION).astype(np.int8)
+    off = placed & (field < 0)
+    set_aside[off] = Reason.OUTSIDE_BOUNDARY if bounded else _road_or_stray(patches[off])
+    if field.max() == 0:
+        return np.zeros_like(field), set_aside
+    for order, group in (
+        (patches.time_s, source),
+        (np.where(np.isnan(patches.day), np.nan, patches.time_s), np.zeros_like(source)),
+        (np.where(on | ~placed, patches.record, np.nan), source),
+    ):
+        field = _filled_in_order(field, on, order, group)
+    rows = placed & (on | (field < 0))
+    field[rows] = filled(field[rows], lon[rows], lat[rows])
+    return field.clip(0), set_aside
+
+
+def _road_or_stray(patches: Patches) -> Indices:
+    """Travel leaves a trail. A stray is a few records by themselves."""
+    lon, lat = patches.lon, patches.lat
+    trail = COARSE.pieces(COARSE.keys(lon, lat), 1)
+    moved = np.hypot(*offsets_m(lon, lat, mean(trail, lon), mean(trail, lat))) > FINE.size_m
+    travel = (total(trail, moved) > 0) & (total(trail, patches.records) >= _TRAIL_RECORDS)
+    return np.where(travel, Reason.ROAD, Reason.STRAY)
+
+
+def _filled_in_order(field: Indices, known: Flags, order: Floats, group: Indices) -> Indices:
+    table = pd.DataFrame({"order": order, "group": group, "field": field})
+    table = table[np.isfinite(order)].sort_values("order", kind="stable")
+    missing = table[table["field"] < 0].drop(columns="field")
+    found = pd.merge_asof(
+        missing, table[known[table.index]], on="order", by="group", direction="nearest"
+    )
+    field = field.copy()
+    field[missing.index] = found["field"].fillna(-1).to_numpy(dtype=np.intp)
+    return field
