@@ -1,7 +1,5 @@
 """One dataset from its studied fields to its tables, figures and rasters."""
 
-import re
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -10,14 +8,28 @@ import pandas as pd
 
 from ...stream.errors import InputError
 from ..export import write_raster
+from ..season.folders import slug
+from ..season.workers import Progress
 from . import figures, maps, ranking
 from .dataset_study import Dataset, Tables, analyse
 from .imagery.source import Imagery
 from .result import Answer, DatasetResult
 from .scoring import Prediction, Scorer, grounds_of
 
-Progress = Callable[[str, int, int], None]
-"""Takes a stage's name, how many of its parts are done, and how many there are."""
+
+def rank_levels(
+    dataset: Dataset, imagery: Imagery | None, threads: int, progress: Progress
+) -> tuple[Tables, Scorer | None, str]:
+    """All the tables; the models' scorer; and what they were fitted on, or why there are none."""
+    tables = analyse(dataset)
+    scorer, about_imagery = None, "no imagery was given (--imagery)"
+    if imagery:
+        try:
+            scorer, about_imagery = _model(dataset, imagery, tables, threads, progress)
+        except InputError as error:
+            about_imagery = str(error)
+    tables["ranking"] = ranking.rank(ranking.evidence(dataset, tables))
+    return tables, scorer, about_imagery
 
 
 def run_dataset(
@@ -29,17 +41,11 @@ def run_dataset(
     progress: Progress,
 ) -> DatasetResult:
     """Its files go in `folder`, with names that start with its number."""
-    tables = analyse(dataset)
-    scorer, about_imagery = None, "no imagery was given (--imagery)"
-    if imagery:
-        try:
-            scorer, about_imagery = _model(dataset, imagery, tables, threads, progress)
-        except InputError as error:
-            about_imagery = str(error)
-    tables["ranking"] = ranking.rank(ranking.evidence(dataset, tables))
+    tables, scorer, about_imagery = rank_levels(dataset, imagery, threads, progress)
     answer = Answer(tables["ranking"])
 
-    stem = _stem(number, dataset.name)
+    # The number keeps apart names that differ only in what a path cannot hold.
+    stem = f"{number}-{slug(dataset.name)}"
     shown = max(dataset.fields, key=lambda one: one.logged.sum())
     drawings = {
         "maps": partial(maps.picks, shown, answer),
@@ -58,7 +64,7 @@ def run_dataset(
         )
         for place, prediction in enumerate(predictions, 1):
             rasters += _write(
-                prediction, folder, f"{stem}_{_stem(place, prediction.of.field.name)}"
+                prediction, folder, f"{stem}_{place}-{slug(prediction.of.field.name)}"
             )
         largest = max(predictions, key=lambda one: np.isfinite(one.predicted_kg_ha).sum())
         drawings["models"] = partial(figures.models, tables, answer)
@@ -102,8 +108,3 @@ def _write(prediction: Prediction, folder: Path, stem: str) -> list[str]:
             folder / f"{stem}_{kind}.tif", prediction.of.grid, {f"{kind}_kg_ha": image}, tags
         )
     return [f"{stem}_{kind}.tif" for kind in images]
-
-
-def _stem(number: int, name: str) -> str:
-    """Safe in a path and in a link. The number keeps apart names that lose their letters."""
-    return "-".join([str(number), *re.findall(r"[a-z0-9]+(?:\.\d)?", name.lower())])[:50]

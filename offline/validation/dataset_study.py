@@ -10,7 +10,8 @@ import pandas as pd
 
 from ..cleaning.settings import PROTOCOLS
 from ..field import Flags, Floats
-from .distributions import TRANSFORMS, describe, transformed, yield_bands
+from ..statistics import describe
+from .distributions import TRANSFORMS, transformed, yield_bands
 from .field_study import PIXEL_HA, FieldStudy
 from .radius_sweep import sweep_table
 from .variograms import PairSums, pair_sums, pooled

@@ -10,46 +10,45 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from ...stream.errors import SettingsError
-from ...stream.utm import to_degrees
-from ..field import Field
+from ..fields.plan import FieldPlan
 
 LOCATION_KM = 30
 """Fields linked by steps no longer than this share a location, and its weather."""
 _EARTH_RADIUS_KM = 6371
 
 
-def group_fields(fields: Sequence[Field], chosen: Mapping[str, str]) -> dict[str, list[Field]]:
-    """`chosen` maps a field's name, or a pattern such as `north*`, to the user's own dataset."""
-    datasets: dict[str, list[Field]] = defaultdict(list)
-    seasons: dict[tuple[str | None, int | None], list[Field]] = defaultdict(list)
+def group_fields(fields: Sequence[FieldPlan], chosen: Mapping[str, str]) -> dict[str, list[int]]:
+    """The fields' places in the list, by dataset.
+
+    `chosen` maps a field's name, or a pattern such as `north*`, to the user's own dataset.
+    """
     for pattern in chosen:
         if not any(_matches(field, pattern) for field in fields):
             names = ", ".join(field.name for field in fields[:20])
             raise SettingsError(f"--dataset: no field is named {pattern!r}; there are: {names}")
-    for field in fields:
+    datasets: dict[str, list[int]] = defaultdict(list)
+    seasons: dict[tuple[str | None, int | None], list[int]] = defaultdict(list)
+    for place, field in enumerate(fields):
         name = next((name for pattern, name in chosen.items() if _matches(field, pattern)), None)
-        (datasets[name] if name else seasons[field.crop, field.year]).append(field)
+        (datasets[name] if name else seasons[field.crop, field.year]).append(place)
 
-    for (crop, year), members in seasons.items():
-        degrees = np.array([centre_degrees(field) for field in members])
-        location = _locations(*np.radians(degrees).T)
-        for number in range(location.max() + 1):
-            here = np.flatnonzero(location == number)
-            lon, lat = degrees[here[0]]
-            place = f"{abs(lat):.1f}{'NS'[int(lat < 0)]} {abs(lon):.1f}{'EW'[int(lon < 0)]}"
-            name = " ".join(str(part) for part in (crop, year, place) if part)
-            datasets[name] += [members[index] for index in here]
+    for (crop, year), places in seasons.items():
+        degrees = [(fields[place].lon, fields[place].lat) for place in places]
+        first_of: dict[int, FieldPlan] = {}
+        for place, location in zip(places, _locations(*np.radians(degrees).T), strict=True):
+            where = _position(first_of.setdefault(location, fields[place]))
+            datasets[" ".join(str(part) for part in (crop, year, where) if part)].append(place)
     return dict(datasets)
 
 
-def centre_degrees(field: Field) -> tuple[float, float]:
-    present = field.set_aside == 0
-    return to_degrees(field.epsg).transform(field.x_m[present].mean(), field.y_m[present].mean())
-
-
-def _matches(field: Field, pattern: str) -> bool:
+def _matches(field: FieldPlan, pattern: str) -> bool:
     name, pattern = field.name.casefold(), pattern.casefold()
     return name == pattern or fnmatchcase(name, pattern)
+
+
+def _position(field: FieldPlan) -> str:
+    lon, lat = field.lon, field.lat
+    return f"{abs(lat):.1f}{'S' if lat < 0 else 'N'} {abs(lon):.1f}{'W' if lon < 0 else 'E'}"
 
 
 def _locations(lon: np.ndarray, lat: np.ndarray) -> np.ndarray:

@@ -1,16 +1,14 @@
-"""The shape of a sample of yields: its statistics, its normality, and its spread by band."""
+"""What the study tries on the positive yields: seven transforms, and the spread by band."""
 
-import math
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy.stats import boxcox
 
 from ..field import Floats
+from ..statistics import Statistics, describe
 
-MAX_SKEWNESS, MAX_EXCESS_KURTOSIS = 0.5, 2.0
 BAND_KG_HA = 500
 TRANSFORMS: dict[str, Callable[[Floats], Floats]] = {
     "none": lambda values: values,
@@ -22,42 +20,6 @@ TRANSFORMS: dict[str, Callable[[Floats], Floats]] = {
     "x^3": lambda values: values**3,
     "log10": np.log10,
 }
-
-
-class Statistics(NamedTuple):
-    """NaN where a figure needs more values, or more variety, than there is."""
-
-    n: int
-    min_kg_ha: float = math.nan
-    max_kg_ha: float = math.nan
-    mean_kg_ha: float = math.nan
-    median_kg_ha: float = math.nan
-    sd_kg_ha: float = math.nan
-    cv_pct: float = math.nan
-    skewness: float = math.nan
-    """Fisher-Pearson."""
-    excess_kurtosis: float = math.nan
-
-    @property
-    def normal(self) -> bool:
-        return bool(
-            abs(self.skewness) <= MAX_SKEWNESS and abs(self.excess_kurtosis) <= MAX_EXCESS_KURTOSIS
-        )
-
-
-def describe(values: Floats) -> Statistics:
-    if len(values) == 0:
-        return Statistics(0)
-    low, high, mean, median = values.min(), values.max(), values.mean(), np.median(values)
-    if low == high:
-        return Statistics(len(values), low, high, low, low, 0.0, 0.0 if low else math.nan)
-    scores = (values - mean) / values.std()
-    squares, sd = scores * scores, values.std(ddof=1)
-    cv_pct = 100 * sd / mean if mean else math.nan
-    skewness, kurtosis = np.mean(squares * scores), np.mean(squares * squares)
-    return Statistics(
-        len(values), low, high, mean, float(median), sd, cv_pct, skewness, kurtosis - 3
-    )
 
 
 def transformed(positive_kg_ha: Floats) -> dict[str, Statistics]:

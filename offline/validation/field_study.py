@@ -55,16 +55,16 @@ def why_too_small(field: Field) -> str | None:
     if yielding.sum() >= MIN_RECORDS and pixels >= MIN_PIXELS:
         return None
     return (
-        f"too small to validate: {yielding.sum()} records with a yield on {pixels} pixels of 10 m, "
-        f"where the analyses need {MIN_RECORDS} on {MIN_PIXELS}"
+        f"{field.name}: too small to validate: {yielding.sum()} records with a yield "
+        f"on {pixels} pixels of 10 m, where the analyses need {MIN_RECORDS} on {MIN_PIXELS}"
     )
 
 
-def study_field(field: Field, settings: CleanSettings) -> FieldStudy:
+def study_field(field: Field, settings: CleanSettings, threads: int = 1) -> FieldStudy:
     shares = logged_shares(field)
     ground = CutGround(field, shares.grid)
     levels = {}
-    for name, cleaned in clean_levels(field, PROTOCOLS, settings).items():
+    for name, cleaned in clean_levels(field, PROTOCOLS, settings, threads).items():
         kept = cleaned.reasons == Reason.KEPT
         measured = np.where(cleaned.map.count > 0, cleaned.map.yield_kg_ha, np.nan)
         plain = shares.mean_map(cleaned.yield_kg_ha, kept).yield_kg_ha

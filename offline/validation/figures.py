@@ -5,6 +5,7 @@ They hold no text of the user's: names go in the captions, where any alphabet ca
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -20,7 +21,7 @@ from .variograms import Fit
 WIDTH_IN = 7.2
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 GREY, BLUE, ORANGE, GREEN, VERMILION = "#8c8c8c", "#0072b2", "#e69f00", "#009e73", "#d55e00"
-_STYLE = {
+_STYLE: Any = {
     "font.size": 8,
     "axes.titlesize": 8.5,
     "axes.titlelocation": "left",

@@ -32,7 +32,7 @@ class Criterion(NamedTuple):
 STUDY_CRITERIA = (
     Criterion("random_r2", higher_is_better=True, margin=0.03),
     Criterion("normal_pct", higher_is_better=True),
-    Criterion("nugget_pct", margin_share=0.1),
+    Criterion("nugget_pct", margin=1.0, margin_share=0.1),
     Criterion("records_removed_pct"),
 )
 _AGREES_WITH_IMAGERY = Criterion("blocks_r2", higher_is_better=True, margin=0.03)

@@ -4,9 +4,11 @@ from pathlib import Path
 
 import pandas as pd
 
+from .. import statistics
 from ..export import spreadsheet_text
 from ..report.page import data_uri, render
-from . import distributions, zones
+from . import zones
+from .distributions import BAND_KG_HA
 from .field_study import PIXEL_HA
 from .models import FOLDS
 from .result import Validation
@@ -24,7 +26,8 @@ def write_results(found: Validation, folder: Path) -> None:
         image=lambda stem: data_uri((folder / f"{stem}.png").read_bytes()),
         records=lambda table: table.astype(object).where(table.notna(), None).to_dict("records"),
         zone_ha=zones.MIN_ZONE_PIXELS * PIXEL_HA,
-        limits=distributions,
+        limits=statistics,
+        band_kg_ha=BAND_KG_HA,
         folds=FOLDS,
     )
     (folder / REPORT).write_text(page, encoding="utf-8")

@@ -1,32 +1,34 @@
 """`validate`: from yield logs, and imagery if there is any, to the study's tables and report."""
 
-import os
+import tempfile
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from ...stream.errors import InputError, YieldstreamError
+from ...stream.errors import InputError
 from ...stream.read_options import ReadOptions
 from ..cleaning.settings import CleanSettings
-from ..field import Field
-from ..fields import split_fields
-from ..harvest import Harvest, SourceInfo, join_tables
+from ..fields.boundaries import read_boundaries
 from ..outputs import refuse_foreign, staged
-from ..readers import find_sources, read_batches
-from ..readers.reading import nothing_read
+from ..pipeline import shared_out
+from ..readers import find_sources
 from ..readers.sources import Inputs
+from ..season.spill import ParkedField, park_season
+from ..season.workers import Failure, Progress, Workers
 from . import ranking
-from .dataset_run import Progress, run_dataset
+from .dataset_run import run_dataset
 from .dataset_study import Dataset, Tables
 from .datasets import group_fields
-from .field_study import study_field, why_too_small
+from .field_study import FieldStudy, study_field, why_too_small
 from .imagery.source import Imagery
 from .report import REPORT, write_results
 from .result import Answer, DatasetResult, Validation
 
 ALL_DATASETS = "(all)"
+_WORTH_PROCESSES_RECORDS = 200_000
 
 
 def validate(
@@ -40,73 +42,77 @@ def validate(
     cache: Path | str | None = None,
     datasets: Mapping[str, str] | None = None,
     boundaries: Path | str | None = None,
-    cleaning: CleanSettings | None = None,
     jobs: int | None = None,
     progress: Progress = lambda stage, done, total: None,
-    **reading: Any,
+    **settings: Any,
 ) -> Validation:
-    """Runs the study's eight analyses for every level, and writes the report and tables to `out`.
+    """Run the study's eight analyses for every level, and write the report and tables to `out`.
 
-    The keywords are the command's options; `reading` takes the fields of `ReadOptions`.
+    `settings` are the fields of `CleanSettings` and of `ReadOptions`. A bad file or field does not
+    stop the rest: it is listed under `failures`. If no field can be studied, this raises.
     """
     out = Path(out)
+    reading, cleaning = shared_out(settings, ReadOptions, CleanSettings)
     refuse_foreign(out, [REPORT])
     scenes = None if imagery is None else Imagery(imagery, bands, season, collection, cache)
-    failures: list[str] = []
-    fields = split_fields(_read(inputs, ReadOptions(**reading), failures), boundaries)
-    small = {field.name: why for field in fields if (why := why_too_small(field))}
-    notes = [f"{name}: {why}" for name, why in small.items()]
-    fields = [field for field in fields if field.name not in small]
-    groups = group_fields(fields, datasets or {})
-
-    with staged(out, "validate") as stage:
-        results: list[DatasetResult] = []
-        for number, (name, members) in enumerate(groups.items(), 1):
-
-            def step(stage: str, done: int, total: int, name: str = name) -> None:
-                progress(f"{name}: {stage}", done, total)
-
-            dataset = _study(name, members, cleaning or CleanSettings(), step, failures)
-            if dataset.fields:
-                threads = jobs or os.cpu_count() or 1
-                results.append(run_dataset(dataset, number, scenes, stage, threads, step))
-        if not results:
-            raise InputError("\n".join(failures + notes))
-        if scenes:
-            unmodelled = [result for result in results if "models" not in result.tables]
-            # Imagery that serves one dataset of several was no mistake.
-            messages = failures if len(unmodelled) == len(results) else notes
-            messages += [f"{result.name}: no models: {result.imagery}" for result in unmodelled]
-        answer, tables = _gather(results)
-        found = Validation(out / REPORT, answer, results, tables, failures, notes)
-        write_results(found, stage)
+    polygons = read_boundaries(Path(boundaries)) if boundaries else None
+    with Workers(jobs) as workers, tempfile.TemporaryDirectory(prefix="yieldstream-") as work:
+        parked = park_season(find_sources(inputs), reading, polygons, Path(work), workers, progress)
+        failures, notes = list(parked.failures.values()), []
+        groups = group_fields([field.plan for field in parked.fields], datasets or {})
+        with staged(out, "validate") as stage:
+            results = []
+            for name, places in groups.items():
+                step = partial(_prefixed, progress, name) if len(groups) > 1 else progress
+                members = [parked.fields[place] for place in places]
+                if studied := _study(members, cleaning, workers, step, failures, notes):
+                    dataset, number = Dataset(name, studied), len(results) + 1
+                    results.append(run_dataset(dataset, number, scenes, stage, workers.jobs, step))
+            if not results:
+                raise InputError("\n".join(failures + notes))
+            if scenes:
+                without = [result for result in results if "models" not in result.tables]
+                # Imagery that serves one dataset of several was no mistake.
+                messages = failures if len(without) == len(results) else notes
+                messages += [f"{result.name}: no models: {result.imagery}" for result in without]
+            answer, tables = _gather(results)
+            found = Validation(out / REPORT, answer, results, tables, failures, notes)
+            write_results(found, stage)
     return found
 
 
-def _read(inputs: Inputs, options: ReadOptions, failures: list[str]) -> Harvest:
-    tables, infos = [], []
-    for source in find_sources(inputs):
-        infos.append(SourceInfo(source.name))
-        try:
-            tables += list(read_batches(source, options, infos[-1]))
-        except InputError as error:
-            failures.append(str(error))
-    if not tables:
-        raise InputError("\n".join(failures)) if failures else nothing_read(infos)
-    return Harvest(join_tables(tables), infos)
-
-
 def _study(
-    name: str, fields: list[Field], settings: CleanSettings, progress: Progress, failures: list[str]
-) -> Dataset:
+    fields: list[ParkedField],
+    cleaning: CleanSettings,
+    workers: Workers,
+    progress: Progress,
+    failures: list[str],
+    notes: list[str],
+) -> list[FieldStudy]:
+    """Adds the fields that fail to `failures`, and those that are too small to `notes`."""
+    large = sum(field.records for field in fields) > _WORTH_PROCESSES_RECORDS
+    action = partial(_study_parked, cleaning)
+    results = workers.results("Cleaning fields at every level", action, fields, large, progress)
     studied = []
-    for done, field in enumerate(fields, 1):
-        try:
-            studied.append(study_field(field, settings))
-        except YieldstreamError as error:
-            failures.append(f"{field.name}: {error}")
-        progress("Cleaning fields at every level", done, len(fields))
-    return Dataset(name, studied)
+    for field, result in zip(fields, results, strict=True):
+        if isinstance(result, Failure):
+            failures.append(f"{field.plan.name}: {result.cause}")
+        else:
+            studied += [one for one in result if isinstance(one, FieldStudy)]
+            notes += [one for one in result if isinstance(one, str)]
+    return studied
+
+
+def _study_parked(
+    cleaning: CleanSettings, parked: ParkedField, threads: int
+) -> list[FieldStudy | str]:
+    return [
+        why_too_small(field) or study_field(field, cleaning, threads) for field in parked.load()
+    ]
+
+
+def _prefixed(progress: Progress, dataset: str, stage: str, done: int, total: int) -> None:
+    progress(f"{dataset}: {stage}", done, total)
 
 
 def _gather(results: list[DatasetResult]) -> tuple[Answer, Tables]:

@@ -52,7 +52,7 @@ class Scorer:
 
     def __init__(self, dataset: Dataset, features: Values, threads: int) -> None:
         self._dataset, self._features, self._threads = dataset, features, threads
-        self._clear = np.isfinite(features).all(axis=1)
+        self._clear = np.isfinite(features.sum(axis=1))
         order = np.random.default_rng(0).permutation(np.flatnonzero(self._clear))
         self._sample = np.sort(order[:MAX_PIXELS])
         self._common = self._sample[self._in_line(dataset.common)[self._sample]]

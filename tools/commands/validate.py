@@ -6,15 +6,18 @@ from typing import Annotated
 
 import typer
 
+from ...offline.cleaning.settings import CleanSettings
 from ...stream.read_options import ReadOptions
+from ..cleaning_options import clean_settings
 from ..options import Boundaries, Inputs, Out, option, pairs, read_options, with_settings
 from ..progress import show_progress
 
 
-@with_settings(reading=read_options)
+@with_settings(cleaning=clean_settings, reading=read_options)
 def validate(
     inputs: Inputs,
     out: Out,
+    cleaning: CleanSettings,
     reading: ReadOptions,
     imagery: Annotated[
         str | None, option("DIR_OR_STAC_URL", "Sentinel-2 L2A scenes, for the models.")
@@ -36,6 +39,7 @@ def validate(
         option("FIELD=NAME", "Put a field, or a pattern such as '*', in a dataset. Repeatable."),
     ] = None,
     boundaries: Boundaries = None,
+    jobs: Annotated[int | None, option("N", "Cores to use; all by default.")] = None,
 ) -> None:
     """Find which cleaning suits your fields, by the published study's analyses."""
     from ...offline.validation import run
@@ -51,7 +55,9 @@ def validate(
             cache=cache,
             datasets=pairs(dataset, "--dataset"),
             boundaries=boundaries,
+            jobs=jobs,
             progress=progress,
+            **vars(cleaning),
             **vars(reading),
         )
     answer = found.answer

@@ -22,7 +22,6 @@ MAX_CLOUD_SHARE = 0.02
 MAX_MASKED_SHARE = 0.10
 """Of a field, counting also what is missing, dark, water or unclassified."""
 _READING_THREADS = 6
-_ELSEWHERE = "shows another place: it has no data on the fields"
 
 
 @dataclass(frozen=True)
@@ -82,7 +81,7 @@ def clear_features(
 
     def read(scene: Scene) -> Picture | str:
         if not season.first <= scene.metadata.day <= season.last:
-            return f"lies outside the season: {season}; --season FIRST/LAST sets another"
+            return f"lies outside the season: {season} (to choose another: --season FIRST/LAST)"
         extent = scene.metadata.extent
         try:
             picture = read_picture(
@@ -92,9 +91,11 @@ def clear_features(
             )
         except InputError as error:
             return str(error)
-        return picture if picture.covered().any() else _ELSEWHERE
+        return picture or "shows another place: it has no data on the fields"
 
-    log = [{"scene": name, "outcome": why} for name, why in catalogue.unusable.items()]
+    log: list[dict[str, Any]] = [
+        {"scene": name, "outcome": why} for name, why in catalogue.unusable.items()
+    ]
     pictures = []
     scenes = sorted(catalogue.scenes, key=lambda scene: scene.metadata.day)
     with ThreadPoolExecutor(_READING_THREADS) as pool:

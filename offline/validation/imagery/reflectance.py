@@ -37,7 +37,7 @@ class Picture:
 
     def covered(self) -> Flags:
         layers = list(self.bands.values()) + ([] if self.classes is None else [self.classes])
-        return np.isfinite(layers).all(axis=0)
+        return np.isfinite(np.sum(layers, axis=0))
 
     def cloudy(self) -> Flags:
         if self.classes is not None:
@@ -58,14 +58,17 @@ def read_picture(
     scene: Scene,
     sample: Callable[[str, list[int]], Values],
     worth_reading: Callable[[Picture], bool],
-) -> Picture:
-    """Scaled, with any offset still in. The classes come first, to spare reading a cloud."""
+) -> Picture | None:
+    """Scaled, with any offset still in; `None` if it has no data on the fields.
+
+    The classes come first, to spare reading a cloud.
+    """
     picture = Picture(scene, None, {})
     if layer := scene.layers.get(CLASSES):
         classes = sample(layer.location, [layer.band_index])[0]
-        picture.classes = np.where(classes > 0, classes, np.nan)
+        picture.classes = np.where(classes > 0, classes.round(), np.nan)
         if not worth_reading(picture):
-            return picture
+            return picture if picture.covered().any() else None
     by_file = defaultdict(list)
     for band in BANDS:
         if band in scene.layers:
@@ -79,9 +82,7 @@ def read_picture(
                 is_dn = np.nanmedian(values) > 2
                 picture.stored_as = f"DN / {DN_PER_REFLECTANCE:,}" if is_dn else "reflectance"
                 picture.bands[band] = values / DN_PER_REFLECTANCE if is_dn else values
-    if not picture.bands:
-        picture.classes = np.full(stored.shape[1], np.nan, np.float32)
-    return picture
+    return picture if picture.bands else None
 
 
 def remove_offsets(pictures: Sequence[Picture]) -> None:

@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import date, timedelta
+from datetime import UTC, date, datetime, timedelta
 
+import numpy as np
 import pandas as pd
 
 from ....stream.errors import InputError, SettingsError
 from ...field import Field
+from ...fields.survey import EARLIEST_S, LATEST_S
 from .dates import could_be_seen
 
 _SUMMER_CROPS = ("corn", "soybean", "sunflower", "sorghum", "rice")
@@ -37,12 +39,14 @@ class Season:
 
 def harvest_day(field: Field) -> date | None:
     """The middle of a field's harvest, where its log tells the day."""
-    days = pd.to_datetime(field.numbers("time_s"), unit="s", errors="coerce")
-    if "date" in field.records:
-        logged = field.records["date"].astype("string")
-        days = days.append(pd.Index(pd.to_datetime(logged, format="%Y-%m-%d", errors="coerce")))
-    days = days[days.year > 1990].sort_values()
-    return days[len(days) // 2].date() if len(days) else None
+    time_s = field.numbers("time_s")
+    time_s = time_s[(time_s >= EARLIEST_S) & (time_s < LATEST_S)]
+    if len(time_s):
+        return datetime.fromtimestamp(np.median(time_s), UTC).date()
+    if "date" not in field.records:
+        return None
+    days = pd.to_datetime(field.records["date"].astype(object), format="%Y-%m-%d", errors="coerce")
+    return days.median().date() if days.notna().any() else None
 
 
 def season_before_harvest(fields: Sequence[Field]) -> Season | None:
