@@ -163,4 +163,4 @@ def _disc_quartiles(centres: Rows, around: Rows, radius_m: float) -> Rows:
         around[pairs.take(rounded.astype(np.intp), mode="clip") % len(around), 2]
         for rounded in (rank, np.ceil(rank))
     )
-    return np.hstack([counts, below + (above - below) * (rank % 1)])
+    return np.hstack([counts, below + (above - below) * (rank % 1)], dtype=np.float64)

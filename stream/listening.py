@@ -100,7 +100,9 @@ def _decoder(wiring: Wiring, rig: Rig, options: ReadOptions) -> Decoder:
         return FrameDecoder()
     if wiring.wire == "can":
         return CanDecoder(rig.flow_factor)
-    return FirstLineGuard(TextDecoder(options, live=True, positioned=not wiring.gnss))
+    # With a receiver or a width to complete them, lines need not hold all that a file must.
+    is_whole = not (wiring.gnss or rig.width_m)
+    return FirstLineGuard(TextDecoder(options, live=True, positioned=is_whole))
 
 
 @dataclass
@@ -139,11 +141,11 @@ class _Listener:
     def _report(self) -> None:
         troubles = {}
         if self.line.trouble:
-            troubles["port"] = f"No data: the monitor's port is not there ({self.line.trouble})."
+            troubles["port"] = f"No data. Check the monitor's cable ({self.line.trouble})."
         if self.receiver:
             self.session.counts["gnss_undecoded"] = self.receiver.undecoded
             if trouble := self.receiver.port.trouble:
-                troubles["gnss"] = f"The GPS receiver's port is not there ({trouble})."
+                troubles["gnss"] = f"Check the GPS receiver's cable ({trouble})."
         if isinstance(self.decoder, FrameDecoder):
             self.session.counts |= {
                 "missed": self.decoder.missed,

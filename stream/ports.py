@@ -26,7 +26,7 @@ class Port(ABC):
     def __init__(self, name: str) -> None:
         self.name = name
         self.trouble: str | None = None
-        """Why the port is not open."""
+        """Why the port will not open."""
         self._device: Any = None
         self._retry_at_s = 0.0
 
@@ -39,12 +39,10 @@ class Port(ABC):
             self._device = self._device or self._open()
             self.trouble = None
             return self._read()
-        except SettingsError:
-            raise
         except Exception as error:  # drivers raise OSError, termios.error, CanError and more
-            self.trouble = str(error)
-            self._retry_at_s = time.monotonic() + _RETRY_S
             was_open = self._device is not None
+            self.trouble = None if was_open else f"{self.name}: {_cause(error)}"
+            self._retry_at_s = time.monotonic() + _RETRY_S
             self.close()
             return None if was_open else b""
 
@@ -62,6 +60,13 @@ class Port(ABC):
 
     @abstractmethod
     def _close(self) -> None: ...
+
+
+def _cause(error: BaseException) -> str:
+    """The system's few words, from under what the libraries wrap around them."""
+    while error.__context__:
+        error = error.__context__
+    return getattr(error, "strerror", None) or str(error)
 
 
 class SerialPort(Port):

@@ -21,14 +21,13 @@ from .record import Record
 from .rig import Completer, Rig
 from .session import Session, Summary, given
 from .status import Status
-from .text import TextDecoder
+from .text import TEXT_SUFFIXES, TextDecoder, chunks, naming
 from .wires import Decoder
 from .wires.can import CANDUMP_LINE, CanDecoder
 from .wires.frames import FrameDecoder
 
 Items = Iterable[Record | bytes]
 Reader = Callable[[Path, ReadOptions], Items]
-_TEXT_SUFFIXES = ("", ".csv", ".dat", ".log", ".tsv", ".txt", ".xyz")
 _CHUNK_BYTES = 1 << 16
 _BATCH = 500
 _MAX_LEADING_DAMAGE = 20_000
@@ -99,7 +98,7 @@ def _read(log: Path, rig: Rig, options: ReadOptions, reader: Reader | None) -> I
         items = (frame if isinstance(frame, bytes) else frame.record for frame in frames)
     elif log.is_file() and (decoder := _wire_decoder(log, rig)):
         items = _decoded(log, decoder)
-    elif reader and not (log.is_file() and log.suffix.lower() in _TEXT_SUFFIXES):
+    elif reader and not (log.is_file() and log.name.lower().endswith(TEXT_SUFFIXES)):
         items = reader(log, options)
     else:
         items = _decoded(log, TextDecoder(options, title=log.name))
@@ -110,13 +109,10 @@ def _read(log: Path, rig: Rig, options: ReadOptions, reader: Reader | None) -> I
 
 
 def _decoded(log: Path, decoder: Decoder) -> Items:
-    try:
-        with log.open("rb") as file:
-            while chunk := file.read(_CHUNK_BYTES):
-                yield from decoder.feed(chunk)
+    with naming(str(log)):
+        for chunk in chunks(log, _CHUNK_BYTES):
+            yield from decoder.feed(chunk)
         yield from decoder.flush()
-    except InputError as error:
-        raise type(error)(f"{log}: {error}") from None
 
 
 def _peek(log: Path, items: Items) -> tuple[Record, Iterator[Record | bytes]]:

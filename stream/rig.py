@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any, cast
 
-from .crops import find_crop
+from .crops import dried, find_crop, yield_from_flow
 from .errors import SettingsError
 from .read_options import ReadOptions
 from .record import Record
@@ -78,12 +78,12 @@ class Completer:
 
 def _with_yield(record: Record, standard_pct: float | None) -> Record:
     """From flow, speed and width; dried where the crop and the moisture are known."""
-    cut_m2_s = (record.speed_m_s or 0) * (record.width_m or 0)
-    if record.flow_kg_s is None or cut_m2_s <= 0:
+    if record.flow_kg_s is None or (record.speed_m_s or 0) * (record.width_m or 0) <= 0:
         return record
-    wet_kg_ha, moisture_pct = record.flow_kg_s * 10_000 / cut_m2_s, record.moisture_pct
+    wet_kg_ha = yield_from_flow(record.flow_kg_s, record.speed_m_s, record.width_m)
+    moisture_pct = record.moisture_pct
     # Monitors send a moisture of 0 until the sensor has seen grain.
     if standard_pct is None or moisture_pct is None or not 0 < moisture_pct < 100:
         return record._replace(yield_kg_ha=wet_kg_ha, basis="wet")
-    dry_kg_ha = wet_kg_ha * (100 - moisture_pct) / (100 - standard_pct)
+    dry_kg_ha = dried(wet_kg_ha, moisture_pct, standard_pct)
     return record._replace(yield_kg_ha=dry_kg_ha, basis="dry", standard_moisture_pct=standard_pct)

@@ -109,8 +109,5 @@ class Status:
         elif self._stuck_at is not None:
             alerts["stuck_flow"] = "The flow sensor seems stuck. Check it for dirt or crop."
         if sum(self._recent_flags) >= _RUN_FLAGS:
-            alerts["run_of_flags"] = (
-                "A run of flagged readings. If the crop looks even, check the header width "
-                "and the flow sensor."
-            )
+            alerts["run_of_flags"] = "A run of odd readings. Check the width and the flow sensor."
         return alerts

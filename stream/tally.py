@@ -4,6 +4,7 @@ import math
 from array import array
 from bisect import bisect_left
 from collections import deque
+from statistics import median
 from typing import Any, cast
 
 import numpy as np
@@ -32,7 +33,7 @@ class FieldTally:
         self._first = first
         self._lon_degree_m = DEGREE_M * math.cos(math.radians(first.lat or 0))
         self._extent_m = [0.0] * 4  # west, south, east, north of the first record
-        self._area_m2 = 0.0
+        self._mass_kg = 0.0
         self._width_m: float | None = None
         self._machines_m: dict[str | None, tuple[float, float]] = {}
         self._recent_kg_ha: deque[float] = deque(maxlen=7)
@@ -57,8 +58,9 @@ class FieldTally:
             *(min(west, east_m), min(south, north_m)),
             *(max(east, east_m), max(north, north_m)),
         ]
-        self._drive(record, (east_m, north_m))
         self._recent_kg_ha.append(yield_kg_ha)
+        without_spike_kg_ha = min(yield_kg_ha, 2 * median(self._recent_kg_ha))
+        self._mass_kg += without_spike_kg_ha * self._drive(record, (east_m, north_m)) / 10_000
         if self._seen % self._stride == 0:
             self._plot(number, (east_m, north_m, yield_kg_ha, flagged))
         self._seen += 1
@@ -77,17 +79,18 @@ class FieldTally:
         kept, judged = yields[flags != 1], flags[flags != UNJUDGED]
         # Spikes that are not yet flagged must not move the mean.
         mean = float(kept.clip(*np.percentile(kept, [1, 99])).mean()) if len(kept) else None
-        area_ha = self._area_m2 / 10_000 if self._width_m else None
+        mass_kg = self._mass_kg if self._width_m else None
         crop = find_crop(self._first.crop)
         return {
             "name": self._first.field,
             "crop": self._first.crop,
             "basis": self._first.basis,
             "bushel_kg": crop and crop.bushel_kg,
-            "now_kg_ha": float(np.median(self._recent_kg_ha)) if self._seen else None,
+            "now_kg_ha": median(self._recent_kg_ha) if self._seen else None,
             "mean_kg_ha": mean,
-            "area_ha": area_ha,
-            "mass_kg": None if mean is None or area_ha is None else mean * area_ha,
+            # Distance times width would count turns and overlap as ground cut.
+            "area_ha": mass_kg / mean if mass_kg and mean else None,
+            "mass_kg": mass_kg,
             "flagged_pct": 100 * float(judged.mean()) if len(judged) else None,
             "width_m": self._width_m,
             "machines_m": list(self._machines_m.values()),
@@ -100,16 +103,18 @@ class FieldTally:
             for entry in moved:
                 self.add(*entry)
 
-    def _drive(self, record: Record, position_m: tuple[float, float]) -> None:
+    def _drive(self, record: Record, position_m: tuple[float, float]) -> float:
+        """Returns the square metres that the header ran over."""
         step_m = math.dist(self._machines_m.pop(record.machine, position_m), position_m)
         self._machines_m[record.machine] = position_m
         if len(self._machines_m) > _MAX_MACHINES:
             del self._machines_m[next(iter(self._machines_m))]
-        if record.width_m and 0 < record.width_m < 100:
-            self._width_m = record.width_m
-            # A logged distance leaves out the jitter of the position and the turn before a pass.
-            step_m = step_m if record.distance_m is None else record.distance_m
-            self._area_m2 += step_m * record.width_m if 0 < step_m < _MAX_STEP_M else 0
+        if not 0 < (width_m := record.width_m or 0) < 100:
+            return 0.0
+        self._width_m = width_m
+        # A logged distance leaves out the jitter of the position and the turn before a pass.
+        step_m = step_m if record.distance_m is None else record.distance_m
+        return step_m * width_m if 0 < step_m < _MAX_STEP_M else 0.0
 
     def _plot(self, number: int, point: tuple[float, float, float, float]) -> None:
         self._numbers.append(number)

@@ -109,8 +109,8 @@ function drawMap(field) {
     if (points[i + 3] === 1) flagged.push(at);
     else dots(pen, radius, shades[Math.round(share * SHADES)], [at]);
   }
-  const flagRadius = Math.min(Math.max(radius * 0.45, 1.5), 4);
-  dots(pen, flagRadius + 0.7, "#fff", flagged);
+  const flagRadius = Math.min(Math.max(radius * 0.45, 1.2), 4);
+  dots(pen, flagRadius * 1.3, "#fff", flagged);
   dots(pen, flagRadius, FLAG_COLOUR, flagged);
   const machines = field.machines_m.map((position) => place(...position));
   for (const [size, fill] of [[11, "#fff"], [9, "#000"], [4, "#fff"]]) dots(pen, size, fill, machines);

@@ -50,7 +50,7 @@ class _Server(ThreadingTCPServer):
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         super().__init__((host, port), _Handler)
         self.status = status
-        self.is_private = ipaddress.ip_address(self.server_address[0]).is_loopback
+        self.is_private = ipaddress.ip_address(self.socket.getsockname()[0]).is_loopback
 
     def verify_request(self, request: Any, client_address: Any) -> bool:
         return threading.active_count() < _MAX_CLIENTS

@@ -67,13 +67,14 @@ def simulate(
     """Harvest a simulated field whose true yield is known, into a file or down a port."""
     if serial == (file is not None):
         raise SettingsError("give either a file to write, or --serial")
+    faults = _faults(fault)
     from ...firmware_sim import harvest
     from ...firmware_sim.monitor import Monitor
     from ...firmware_sim.ports import open_line
 
     # A wire comes from one machine.
     scenario = _scenario(**({"machines": 1} if serial or wire != "csv" else {}) | fixed)
-    monitor = Monitor(wire, can_dialect, 1 / scenario.rate_hz, _faults(fault), scenario.seed)
+    monitor = Monitor(wire, can_dialect, 1 / scenario.rate_hz, faults, scenario.seed)
     simulated = harvest.simulate(scenario)
     for path in filter(None, (file, truth)):
         path.parent.mkdir(parents=True, exist_ok=True)

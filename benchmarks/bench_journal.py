@@ -1,0 +1,100 @@
+"""The journal and the wire under abuse"""
+
+import json
+import random
+import tempfile
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+
+from yieldstream.firmware_sim.faults import Faults
+from yieldstream.firmware_sim.ports import open_line
+from yieldstream.stream import JournalReader, Record
+from yieldstream.stream.journal.writer import JournalWriter
+from yieldstream.stream.wires.frames import FrameDecoder, encode_frame
+
+from tests.stream_kit import journaled, passes, start
+
+from .figure import Figure
+
+KILLS = 200
+BOXES = 2
+
+
+def measure():
+    with ThreadPoolExecutor(BOXES) as pool:
+        totals = [sum(counts) for counts in zip(*pool.map(kill_often, range(BOXES)), strict=True)]
+    measured = "{1} lost, {2} doubled, {3} altered, of {0:,} records".format(*totals)
+    yield Figure(
+        f"{KILLS} kills of `listen` at random moments", measured, "none", not any(totals[1:])
+    )
+    yield lost_tails()
+    yield noisy_line()
+
+
+def kill_often(seed):
+    """A record with a verdict was journaled, synced or not, so none of those may be missing."""
+    rng, records, sent, judged = random.Random(seed), passes(10**9, seed=seed), set(), {}
+
+    def play(line, listener):
+        while listener.poll() is None:
+            sent.add(record := next(records))
+            line.send(encode_frame(len(sent), record))
+            time.sleep(0.0005)
+
+    with tempfile.TemporaryDirectory() as folder:
+        for _ in range(KILLS // BOXES):
+            arguments = "--journal", folder, "--wire", "frames", "--verdicts", "-"
+            with (
+                closing(open_line(True)) as line,
+                start("listen", line.name, *arguments) as listener,
+            ):
+                if rng.random() < 0.2:  # while it starts, and rebuilds its buffer
+                    time.sleep(rng.uniform(0, 0.6))
+                    listener.kill()
+                    continue
+                (player := threading.Thread(target=play, args=(line, listener))).start()
+                lines = [listener.stdout.readline()]
+                time.sleep(rng.uniform(0, 0.1))
+                listener.kill()
+                lines += listener.stdout.readlines()
+                player.join()
+            for verdict in (json.loads(text) for text in lines if text.endswith("\n")):
+                judged[verdict["record"]] = verdict["yield_kg_ha"]
+        entries = list(JournalReader(folder).entries())
+    found = dict(entries)
+    lost = sum(n not in found or found[n].yield_kg_ha != value for n, value in judged.items())
+    distinct = set(found.values())
+    return len(entries), lost, len(entries) - len(distinct), len(distinct - sent)
+
+
+def lost_tails():
+    records, ends, wrong = list(passes(40)), [], 0
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "000001.ysj")
+        with JournalWriter(folder) as journal:
+            for record in records:
+                journal.add(record)
+                journal.commit()
+                ends.append(path.stat().st_size)
+        whole = path.read_bytes()
+        for offset in range(len(whole)):
+            for tail in (b"", bytes(len(whole) - offset)):
+                path.write_bytes(data := whole[:offset] + tail)
+                intact = sum(data[:end] == whole[:end] for end in ends)
+                wrong += journaled(folder) != records[:intact]
+    measured = f"{wrong} wrong readings in {2 * len(whole):,}"
+    return Figure("The tail cut or zero-filled at every offset", measured, "none", not wrong)
+
+
+def noisy_line():
+    rng, faults, decoder = random.Random(0), Faults(flip=0.3, drop=0.3, noise=0.3), FrameDecoder()
+    sent, accepted = set(), []
+    for sequence, record in enumerate(passes(200_000)):
+        sent.add(record)
+        accepted += decoder.feed(faults.damage(encode_frame(sequence, record), rng))
+    wrong = sum(isinstance(item, Record) and item not in sent for item in accepted)
+    measured = f"{wrong} of {decoder.missed:,} damaged"
+    return Figure("Damaged records that `frames` accepts", measured, "none", not wrong)

@@ -1,0 +1,90 @@
+"""The stream: peak resident memory"""
+
+import subprocess
+import tempfile
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from itertools import chain
+from pathlib import Path
+
+import psutil
+from yieldstream.firmware_sim.monitor import Monitor
+from yieldstream.firmware_sim.ports import open_line
+
+from tests.stream_kit import passes, start
+
+from .figure import Figure
+
+LIMIT_MB = 100
+SHORT, LONG = 300_000, 3_000_000
+ROUTES = {
+    "four hours of standing still at 5 Hz": {"count": 72_000, "step_m": 1e-5, "rate_hz": 5},
+    "a 50 km trip that logs a yield": {"count": 10_000, "step_m": 5, "length_m": 50_000},
+    "20 Hz": {"count": 200_000, "step_m": 0.09, "rate_hz": 20},
+}
+
+
+def season(count):
+    """Fields of 50 ha, side by side."""
+    fields = (
+        passes(30_000, length_m=700, lon=-4.7 + n % 10 / 100, lat=41.6 + n // 10 / 100, seed=n)
+        for n in range(count // 30_000)
+    )
+    return chain.from_iterable(fields)
+
+
+def peak_mb(process):
+    watched, peak = psutil.Process(process.pid), 0
+    while process.poll() is None:
+        peak = max(peak, watched.memory_info().rss)
+        time.sleep(0.02)
+    assert process.returncode == 0
+    return peak / 1e6
+
+
+def replay_mb(log):
+    with tempfile.TemporaryDirectory() as folder:
+        arguments = "replay", log, "--journal", folder, "--verdicts", "-"
+        with start(*arguments, stdout=subprocess.DEVNULL) as process:
+            return peak_mb(process)
+
+
+def listen_mb(log):
+    """With the cab page served, as on a combine."""
+    with tempfile.TemporaryDirectory() as folder, closing(open_line()) as line:
+        arguments = "listen", line.name, "--journal", folder, "--verdicts", "-", "--http", 0
+        with start(*arguments, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+
+            def play():
+                with log.open("rb") as file:
+                    while chunk := file.read(1 << 16):
+                        line.send(chunk)
+                line.unplug()
+                process.terminate()
+
+            threading.Thread(target=play).start()
+            return peak_mb(process)
+
+
+def measure():
+    with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(2) as pool:
+        log = Path(folder, "log.csv")
+
+        def peaks_mb(records):
+            Monitor().capture(records, log)
+            running = {"listen": pool.submit(listen_mb, log), "replay": pool.submit(replay_mb, log)}
+            return {name: peak.result() for name, peak in running.items()}
+
+        short, long = peaks_mb(season(SHORT)), peaks_mb(season(LONG))
+        for name in short:
+            met = long[name] <= min(LIMIT_MB, 1.1 * short[name])
+            measured = f"{short[name]:.1f} MB, {long[name]:.1f} MB"
+            target = f"≤ {LIMIT_MB} MB, at most 10% more"
+            yield Figure(f"`{name}`, 300,000 and 3 million records", measured, target, met)
+        for route, shape in ROUTES.items():
+            peaks = peaks_mb(passes(**shape))
+            measured = ", ".join(f"{peak:.1f} MB" for peak in peaks.values())
+            met = max(peaks.values()) <= LIMIT_MB
+            yield Figure(f"`listen` and `replay`, {route}", measured, f"≤ {LIMIT_MB} MB", met)

@@ -1,0 +1,226 @@
+import json
+import os
+import random
+import socket
+import subprocess
+import sys
+import time
+import tomllib
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from importlib.metadata import distribution
+from pathlib import Path
+from threading import Event, Thread
+
+import psutil
+import pytest
+from packaging.requirements import Requirement
+from yieldstream.firmware_sim import wires
+from yieldstream.firmware_sim.faults import Faults
+from yieldstream.firmware_sim.monitor import Monitor
+from yieldstream.firmware_sim.ports import open_line
+from yieldstream.stream import ReadOptions, Rig, Status, Wiring, listen, outlet
+from yieldstream.stream.box import box_id
+
+from tests.stream_kit import journaled, passes, read_verdicts, start, wait_for
+
+RECORDS = list(passes(300))
+ROOT = Path(__file__).parents[2]
+CSV = [Monitor().encode(record, number) for number, record in enumerate(RECORDS)]
+
+
+@pytest.fixture(params=["pty", "socket"])
+def any_line(request):
+    with closing(open_line(as_socket=request.param == "socket")) as line:
+        yield line
+
+
+@pytest.fixture
+def line():
+    with closing(open_line()) as line:
+        yield line
+
+
+@contextmanager
+def listening(port, journal, **options):
+    stop = Event()
+    with ThreadPoolExecutor(1) as pool:
+        summary = pool.submit(listen, port, journal, stop=stop, **options)
+        try:
+            yield summary
+        finally:
+            stop.set()
+    summary.result()
+
+
+@contextmanager
+def process(*arguments, **options):
+    with start("listen", *arguments, **options) as running:
+        try:
+            yield running
+        finally:
+            running.kill()
+
+
+def wait_for_records(journal, count):
+    wait_for(lambda: len(journaled(journal)) >= count)
+
+
+@pytest.mark.parametrize("wire", ["csv", "agleader", "frames", "can"])
+def test_each_wire_loses_nothing_to_unplugging(any_line, tmp_path, wire):
+    monitor, records = Monitor(wire), RECORDS[:60]
+    with listening(any_line.name, tmp_path, wiring=Wiring(wire)) as summary:
+        for number, record in enumerate(records):
+            any_line.send(monitor.encode(record, number))
+            if number == 30:
+                any_line.unplug()
+        wait_for_records(tmp_path, 60)
+    found = journaled(tmp_path)
+    assert [r.time_s for r in found] == pytest.approx([r.time_s for r in records], abs=0.5)
+    assert [r.yield_kg_ha for r in found] == pytest.approx([r.yield_kg_ha for r in records], 0.03)
+    assert {r.machine for r in found} == {"combine" if wire in ("csv", "frames") else box_id()}
+    assert summary.result().counts["disconnects"] == 1
+
+
+def test_a_faulty_line_alters_no_frame_and_its_faults_are_counted(tmp_path):
+    faults = Faults(flip=0.05, drop=0.05, noise=0.05, restart=0.02, unplug=0.005)
+    counts = Monitor("frames", faults=faults).rehearse(RECORDS, tmp_path).counts
+    found = journaled(tmp_path)
+    assert found == [record for record in RECORDS if record in found] and len(found) > 250
+    assert all(counts[name] for name in ("missed", "restarts", "undecoded", "disconnects"))
+
+
+def test_a_port_that_comes_late_mid_line_and_with_its_header_late(line, tmp_path):
+    line.unplug()
+    status = Status()
+    with listening(line.name, tmp_path, status=status):
+        wait_for(lambda: "port" in status.snapshot()["alerts"])
+        line.send(CSV[1][30:] + b"".join(CSV[2:10]))
+        wait_for(lambda: list(status.snapshot()["alerts"]) == ["columns"])
+        line.send(wires.CSV_HEADER + CSV[10] + wires.CSV_HEADER + CSV[11] + CSV[12][:-20])
+        wait_for_records(tmp_path, 10)
+    assert journaled(tmp_path) == RECORDS[2:12]
+
+
+def test_a_receiver_and_the_options_give_what_the_monitor_lacks(line, tmp_path):
+    options = ReadOptions(crop="wheat", header=("flow_kg_s", "moisture_pct"))
+    with closing(open_line(as_socket=True)) as receiver:
+        wiring, rig = Wiring(gnss=receiver.name), Rig("green", width_m=9)
+        with listening(line.name, tmp_path, wiring=wiring, rig=rig, options=options):
+            line.send(b"\n8.1,13.5\n")
+            wait_for_records(tmp_path, 1)
+            receiver.send(wires.nmea_sentences(RECORDS[5]))
+            receiver.unplug()  # returns once all is read
+            line.send(b"8.1,13.5\n")
+            wait_for_records(tmp_path, 2)
+    lost, found = journaled(tmp_path)
+    assert (lost.lon, lost.flow_kg_s) == (None, 8.1)
+    assert (*found[:2], found.time_s) == pytest.approx(
+        (*RECORDS[5][:2], RECORDS[5].time_s), abs=1e-8
+    )
+    assert found.yield_kg_ha == pytest.approx(5000, rel=1e-3)
+    assert (found.machine, found.crop, found.fix_quality) == ("green", "wheat", 4)
+
+
+def test_slcan_opens_listen_only_never_sends_a_frame_and_rides_out_noise(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = f"socket://127.0.0.1:{server.getsockname()[1]}"
+        with listening(port, tmp_path, wiring=Wiring("can")):
+            adapter, _ = server.accept()
+            heard = b""
+            while not heard.endswith(b"L\r"):
+                heard += adapter.recv(100)
+            for record in RECORDS[:3]:
+                adapter.sendall(b"\xff\xfe\rT1z\rT18FEF31C83D\r" + Monitor("can").encode(record, 0))
+            wait_for_records(tmp_path, 3)
+        with adapter:
+            heard += adapter.makefile("rb").read()
+    assert set(heard.split()) == {b"C", b"S5", b"L"}
+
+
+def test_a_reader_that_never_reads_stalls_nothing(line, tmp_path, monkeypatch):
+    monkeypatch.setattr(outlet, "_BACKLOG_BYTES", 5000)
+    os.mkfifo(tmp_path / "verdicts")
+    with listening(line.name, tmp_path / "j", verdicts=tmp_path / "verdicts") as summary:
+        line.send(b"".join(CSV))
+        wait_for_records(tmp_path / "j", 300)
+    assert summary.result().counts["verdicts_dropped"] == 600
+
+
+def test_a_restart_carries_on_after_a_kill_and_sigterm_settles(line, run, tmp_path):
+    arguments = line.name, "--journal", tmp_path / "j", "--verdicts", tmp_path / "v"
+    with process(*arguments):
+        line.send(b"".join(CSV))
+        wait_for_records(tmp_path / "j", 300)
+        assert "another yieldstream" in run("listen", *arguments, status=1).stderr
+    with (tmp_path / "v").open("ab") as verdicts:
+        verdicts.write(b'{"rec\0\0\0')
+    spike = RECORDS[150]._replace(yield_kg_ha=15_000.0)
+    with process(*arguments) as listener:
+        line.send(wires.csv_line(spike))  # the header is not sent again
+        wait_for_records(tmp_path / "j", 301)
+        listener.terminate()
+        assert listener.wait() == 0
+    assert journaled(tmp_path / "j") == [*RECORDS, spike]
+    verdicts = read_verdicts(tmp_path / "v")
+    assert [v["flag"] for v in verdicts if v["record"] == 300] == ["local_high"] * 2
+    assert sorted(v["record"] for v in verdicts if v["stage"] == "settled") == list(range(301))
+    with listening(line.name, tmp_path / "j", verdicts=tmp_path / "v"):
+        pass
+    assert read_verdicts(tmp_path / "v") == verdicts
+
+
+def test_no_record_with_a_verdict_is_lost_to_a_kill(tmp_path):
+    rng, records, judged = random.Random(0), passes(10**6), {}
+    for _ in range(4):
+        with closing(open_line(as_socket=True)) as line:
+            arguments = line.name, "--journal", tmp_path, "--wire", "frames", "--verdicts", "-"
+            with process(*arguments) as listener:
+                line.send(b"".join(Monitor("frames").encode(next(records), n) for n in range(400)))
+                lines = [listener.stdout.readline()]
+                time.sleep(rng.uniform(0, 0.02))
+                listener.kill()
+                lines += listener.stdout.readlines()
+        for verdict in (json.loads(text) for text in lines if text.endswith("\n")):
+            judged[verdict["record"]] = verdict["yield_kg_ha"]
+    found = journaled(tmp_path)
+    assert len(set(found)) == len(found) and set(found) <= set(passes(1600))
+    assert judged and all(found[number].yield_kg_ha == value for number, value in judged.items())
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit")
+def test_a_full_disk_is_reported_the_flags_go_on_and_nothing_is_lost(line, tmp_path):
+    with process(line.name, "--journal", tmp_path, "--verdicts", "-") as listener:
+        line.send(CSV[0])
+        limit = psutil.Process(listener.pid).rlimit
+        limit(psutil.RLIMIT_FSIZE, (5000, psutil.RLIM_INFINITY))
+        line.send(b"".join(CSV[1:]))
+        assert [json.loads(listener.stdout.readline()) for _ in CSV][-1]["record"] == 299
+        assert any("Cannot save" in text for text in listener.stderr)
+        assert len(journaled(tmp_path)) < 50
+        limit(psutil.RLIMIT_FSIZE, (psutil.RLIM_INFINITY,) * 2)
+        wait_for_records(tmp_path, 300)
+    assert journaled(tmp_path) == RECORDS
+
+
+def test_listen_needs_only_the_edge_group(line, tmp_path):
+    site = tmp_path / "site"
+    (site / "yieldstream").mkdir(parents=True)
+    for package in ("stream", "offline", "firmware_sim", "tools"):
+        (site / "yieldstream" / package).symlink_to(ROOT / package)
+    wanted = tomllib.loads((ROOT / "pyproject.toml").read_text())["dependency-groups"]["edge"]
+    for needed in map(Requirement, wanted):  # the list grows with what these need in turn
+        if needed.marker is None or needed.marker.evaluate({"extra": ""}):
+            found = distribution(needed.name)
+            wanted += found.requires or []
+            for top in {file.parts[0] for file in found.files}:
+                if not (site / top).exists():
+                    (site / top).symlink_to(found.locate_file(top))
+    (tmp_path / "box.toml").write_text('journal = "j"\nhttp = 0\nantenna-offset-m = [0, 0]\n')
+    script = "from yieldstream.tools.cli import main; main()"
+    arguments = ["listen", line.name, "--gnss", "loop://", "--settings", tmp_path / "box.toml"]
+    with subprocess.Popen([sys.executable, "-S", "-c", script, *arguments], cwd=site) as listener:
+        Thread(target=line.send, args=[b"".join(CSV)], daemon=True).start()
+        wait_for(lambda: listener.poll() is not None or len(journaled(tmp_path / "j")) == 300)
+        listener.terminate()
+    assert (listener.returncode, journaled(tmp_path / "j")) == (0, RECORDS)

@@ -1,0 +1,119 @@
+import statistics
+import subprocess
+import sys
+
+import pytest
+from yieldstream.firmware_sim.monitor import Monitor
+from yieldstream.stream import FilterSettings, JournalReader, ReadOptions, replay
+from yieldstream.stream.audit import journal_flags
+from yieldstream.stream.errors import OutputError
+from yieldstream.stream.journal import Settings
+from yieldstream.stream.reasons import Reason
+
+from tests.stream_kit import journaled, passes, read_verdicts
+
+RECORDS = list(passes(400))
+
+
+def write_log(path, records=RECORDS, wire="csv"):
+    path.parent.mkdir(exist_ok=True)
+    Monitor(wire).capture(records, path)
+    return path
+
+
+def test_a_real_log_comes_out_whole_and_without_pandas(shared, tmp_path):
+    script = "import sys, atexit; from yieldstream.tools.cli import main\n"
+    script += "atexit.register(lambda: print('pandas' in sys.modules)); main()"
+    log = shared / "data/agleader-soy/sample1.txt"
+    arguments = ["replay", log, "--journal", tmp_path / "j", "--verdicts", tmp_path / "v"]
+    told = subprocess.check_output([sys.executable, "-c", script, *arguments], text=True)
+    assert told.startswith("21,917 records") and told.endswith("False\n")
+    yields = [record.yield_kg_ha for record in journaled(tmp_path / "j")]
+    assert statistics.median(filter(None, yields)) == pytest.approx(3802, abs=1)
+    assert len(yields) * 2 == len(read_verdicts(tmp_path / "v")) == 21_917 * 2
+
+
+def test_a_file_is_held_once_whether_repeated_renamed_grown_or_shortened(tmp_path):
+    journal, verdicts = tmp_path / "j", tmp_path / "v"
+    records = [*RECORDS[:100], RECORDS[99], *RECORDS[100:]]  # a repeat within the file counts
+    for name, count, held in [("a", 150, 150), ("a", 150, 150), ("b", 401, 401), ("c", 120, 401)]:
+        replay(write_log(tmp_path / f"{name}.csv", records[:count]), journal, verdicts=verdicts)
+        assert journaled(journal) == records[:held]
+        assert [v["record"] for v in read_verdicts(verdicts) if v["stage"] == "live"] == [
+            *range(count)
+        ]
+    assert {f.source for f in JournalReader(journal) if isinstance(f, Settings)} == {"a.csv"}
+
+
+@pytest.mark.parametrize("lost", [slice(20_000, None), slice(9000, 12_000), slice(0, 500)], ids=str)
+def test_replaying_again_brings_back_just_what_damage_took(tmp_path, lost):
+    log, journal = write_log(tmp_path / "a.csv"), tmp_path / "j"
+    replay(log, journal)
+    data = bytearray((journal / "000001.ysj").read_bytes())
+    del data[lost]
+    (journal / "000001.ysj").write_bytes(data)
+    for _ in range(2):
+        replay(log, journal)
+        assert sorted(journaled(journal)) == sorted(RECORDS)
+
+
+def test_two_files_of_one_name_stay_apart_and_keep_their_verdicts(tmp_path):
+    journal, verdicts = tmp_path / "j", tmp_path / "v"
+    others = list(passes(50, lat=42, machine=None))
+    replay(write_log(tmp_path / "1/log.csv"), journal, verdicts=verdicts)
+    replay(write_log(tmp_path / "2/log.csv", others), journal, verdicts=verdicts)
+    assert journaled(journal) == RECORDS + others
+    sources = {f.source for f in JournalReader(journal) if isinstance(f, Settings)}
+    assert sources == {"log.csv", "log.csv (2)"}
+    assert {verdict["record"] for verdict in read_verdicts(verdicts)} == set(range(450))
+    with pytest.raises(OutputError, match="other options"):
+        replay(tmp_path / "1/log.csv", journal, options=ReadOptions(standard_moisture_pct=14))
+
+
+def test_a_damaged_line_is_counted_and_kept_once(tmp_path):
+    lines = write_log(tmp_path / "a.csv").read_bytes().splitlines(keepends=True)
+    (tmp_path / "a.csv").write_bytes(b"".join([*lines[:50], b"-4.7,oops\r\n", *lines[50:]]))
+    for _ in range(2):
+        assert replay(tmp_path / "a.csv", tmp_path / "j").counts["undecoded"] == 1
+        kept = [frame.strip() for frame in JournalReader(tmp_path / "j") if type(frame) is bytes]
+        assert (kept, journaled(tmp_path / "j")) == ([b"-4.7,oops"], RECORDS)
+
+
+def test_the_journal_alone_gives_the_streams_flags_again(tmp_path):
+    rule = FilterSettings(radius_m=20, iqrs=1)
+    replay(write_log(tmp_path / "a.csv"), tmp_path / "j", rule=rule, verdicts=tmp_path / "v")
+    flags = journal_flags(tmp_path / "j")._asdict()
+    assert flags["settled"].any()
+    for verdict in read_verdicts(tmp_path / "v"):
+        assert Reason(flags[verdict["stage"]][verdict["record"]]).label == (verdict["flag"] or "")
+
+
+@pytest.mark.parametrize("wire", ["can", "frames"])
+def test_captures_of_binary_wires(tmp_path, wire):
+    replay(write_log(tmp_path / "capture.log", wire=wire), tmp_path / "j")
+    yields = [record.yield_kg_ha for record in journaled(tmp_path / "j")]
+    assert yields == pytest.approx([record.yield_kg_ha for record in RECORDS], rel=0.005)
+
+
+def test_a_shapefile(shared, run, tmp_path):
+    log = shared / "data/sms-soy-small/2013-orbweaver-south.shp"
+    done = run("replay", log, "--journal", tmp_path, "--verdicts", "-")
+    assert len(done.stdout.splitlines()) == 2 * len(journaled(tmp_path)) == 2 * 858
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (None, "no such file"),
+        (b"", "empty"),
+        (bytes(range(256)) * 9, "binary"),
+        (b"lon,la", "column"),
+    ],
+    ids=["missing", "empty", "binary", "truncated"],
+)
+def test_a_bad_file_is_named_and_leaves_no_journal(run, tmp_path, content, cause):
+    if content is not None:
+        (tmp_path / "bad.csv").write_bytes(content)
+    done = run("replay", "bad.csv", "--journal", "j", status=1, cwd=tmp_path)
+    assert "bad.csv" in done.stderr and cause in done.stderr
+    assert not (tmp_path / "j").exists()

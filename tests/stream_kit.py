@@ -1,0 +1,92 @@
+"""What the stream's tests and benchmarks share: made-up logs, scores and a listening process."""
+
+import json
+import random
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+from pyproj import Transformer
+from yieldstream.stream import JournalReader, Record, StreamFilter
+from yieldstream.stream.journal import is_journal
+
+from .reference import local_rule
+
+COMMAND = str(Path(sys.executable).with_name("yieldstream"))
+START_S = 1_721_289_600.0
+
+
+def passes(count, step_m=1.8, length_m=200, lon=-4.7, lat=41.6, seed=0, rate_hz=1, **told):
+    """To and fro, 9 m apart, with a spike in every fiftieth record or so."""
+    rng, per_pass = random.Random(seed), round(length_m / step_m)
+    lon_degree_m = 111_200 * np.cos(np.radians(lat)).item()
+    for number in range(count):
+        lane, along = divmod(number, per_pass)
+        north_m = (per_pass - 1 - along if lane % 2 else along) * step_m
+        kg_ha = rng.gauss(5000, 400) * (rng.choice([0.3, 2]) if rng.random() < 0.02 else 1)
+        yield Record(
+            round((lon + lane * 9 / lon_degree_m + 180) % 360 - 180, 8),
+            round(lat + north_m / 111_200, 8),
+            round(kg_ha, 1),
+            START_S + number / rate_hz,
+            round(kg_ha * 9 * step_m * rate_hz / 10_000, 3),
+            step_m * rate_hz,
+            9.0,
+            True,
+            15.0,
+            **{"machine": "combine", "field": "North", "crop": "wheat"} | told,
+        )
+
+
+def judge(records, settings=None):
+    stream = StreamFilter(settings)
+    return [verdict for record in records for verdict in stream.push(record)] + [*stream.flush()]
+
+
+def in_metres(records):
+    lon, lat, values = np.array([record[:3] for record in records]).T
+    epsg = (32601 if lat[0] >= 0 else 32701) + int((lon[0] + 180) // 6)
+    return *Transformer.from_crs(4326, epsg, always_xy=True).transform(lon, lat), values
+
+
+def scores(records, verdicts, **rule):
+    """By stage: precision, recall and F1 against the exact rule over the records that entered."""
+    flags = {"live": {}, "settled": {}}
+    for verdict in verdicts:
+        if verdict.flag in (None, "local_low", "local_high"):
+            flags[verdict.stage][verdict.record] = verdict.flag is not None
+    entered = sorted(flags["live"])
+    exact = ~local_rule(*in_metres([records[number] for number in entered]), **rule)
+    found = {}
+    for stage, by_number in flags.items():
+        flagged = np.array([by_number[number] for number in entered])
+        both = (flagged & exact).sum()
+        found[stage] = (
+            both / flagged.sum(),
+            both / exact.sum(),
+            2 * both / (flagged.sum() + exact.sum()),
+        )
+    return found
+
+
+def journaled(folder):
+    return list(JournalReader(folder).records()) if is_journal(folder) else []
+
+
+def read_verdicts(path):
+    return [json.loads(line) for line in Path(path).read_text().splitlines()]
+
+
+def wait_for(condition, timeout_s=60):
+    give_up_s = time.monotonic() + timeout_s
+    while not (found := condition()):
+        assert time.monotonic() < give_up_s, "waited in vain"
+        time.sleep(0.02)
+    return found
+
+
+def start(*arguments, **options):
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options
+    return subprocess.Popen([COMMAND, *map(str, arguments)], **options)
