@@ -1,10 +1,10 @@
 """Progress on stderr: a bar in a terminal, a line now and then in a log."""
 
 import sys
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from time import monotonic
 
 Progress = Callable[[str, int, int], None]
 """Takes a stage's name, how many of its parts are done, and how many there are."""
@@ -42,7 +42,7 @@ def _lines() -> Progress:
 
     def update(stage: str, done: int, total: int) -> None:
         nonlocal printed_s
-        now_s = time.monotonic()
+        now_s = monotonic()
         began_s, done_before = began.setdefault(stage, (now_s, done))
         if done < total and now_s - max(printed_s, began_s) < LINE_EVERY_S:
             return

@@ -49,9 +49,10 @@ class Cells:
     def nearest(self, keys: Keys, targets: Keys, reach: int) -> Indices:
         """For each key, the place of the nearest target within `reach` cells, or -1."""
         cells, first = np.unique(targets, return_index=True)
-        found = np.full(len(keys), -1)
-        for place in self.around(keys, cells, reach):
-            found = np.where(found < 0, place, found)
+        found = next(self.around(keys, cells, 0))
+        rest = np.flatnonzero(found < 0)
+        for place in self.around(keys[rest], cells, reach):
+            found[rest] = np.where(found[rest] < 0, place, found[rest])
         return np.append(first, -1)[found]
 
     def pieces(self, keys: Keys, reach: int) -> Indices:
@@ -59,7 +60,8 @@ class Cells:
         cells, cell = np.unique(keys, return_inverse=True)
         root = np.arange(len(cells))
         for place in self.around(cells, cells, reach):
-            root = joined(root, np.flatnonzero(place >= 0), place[place >= 0])
+            apart = np.flatnonzero((place >= 0) & (root[place] != root))
+            root = joined(root, apart, place[apart])
         return np.unique(root, return_inverse=True)[1][cell]
 
     def _columns(self, row: Keys) -> Keys:

@@ -55,16 +55,18 @@ def is_broad(patches: Patches, keys: Keys) -> Flags:
     """Where the cells around a patch do not lie on one line, or are too many for any line."""
     cells, first, cell = np.unique(keys, return_index=True, return_inverse=True)
     lon, lat = (mean(cell, values, patches.records)[first] for values in (patches.lon, patches.lat))
-    steps = list(FINE.around(cells, cells, 2))
     count, sum_x, sum_y, sum_xx, sum_xy, sum_yy = sums = np.zeros((6, len(cells)))
-    for place in steps[:9]:
+    for place in FINE.around(cells, cells, 1):
         x, y = offsets_m(lon[place], lat[place], lon, lat)
-        sums += np.stack([np.ones(len(cells)), x, y, x * x, x * y, y * y]) * (place >= 0)
+        for running, term in zip(sums, (1, x, y, x * x, x * y, y * y), strict=True):
+            running += term * (place >= 0)
     xx, yy = sum_xx - sum_x**2 / count, sum_yy - sum_y**2 / count
     xy = sum_xy - sum_x * sum_y / count
     variance_across = ((xx + yy) / 2 - np.hypot((xx - yy) / 2, xy)) / count
-    crowded = np.sum([place >= 0 for place in steps], axis=0) > _MOST_CELLS_OF_A_LINE
-    return ((variance_across > _LINE_WIDTH_M**2) | crowded)[cell]
+    broad = variance_across > _LINE_WIDTH_M**2
+    around = sum(place >= 0 for place in FINE.around(cells[~broad], cells, 2))
+    broad[~broad] = around > _MOST_CELLS_OF_A_LINE
+    return broad[cell]
 
 
 def _loose_grounds(

@@ -39,8 +39,10 @@ def find_seasons(
     patches: Patches, ground: Indices, source: Indices, sources: list[str], is_grain: Flags
 ) -> tuple[Indices, Floats]:
     """Number the patches by ground and harvest, and give each its harvest's year."""
-    season, year = np.zeros_like(ground), np.zeros(len(ground))
+    season, year = np.zeros_like(ground), patches.year.copy()
     for rows in rows_by(ground):
+        if np.ptp(patches.day[rows]) == 0:
+            continue
         own = patches[rows]
         if np.isnan(own.year).all():
             own = replace(own, year=_years_in_names(source[rows], sources))

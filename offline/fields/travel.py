@@ -46,7 +46,8 @@ def list_the_rest(
         (np.where(np.isnan(patches.day), np.nan, patches.time_s), np.zeros_like(source)),
         (np.where(on | ~placed, patches.record, np.nan), source),
     ):
-        field = _filled_in_order(field, on, order, group)
+        if (field < 0).any():
+            field = _filled_in_order(field, on, order, group)
     rows = placed & (on | (field < 0))
     field[rows] = filled(field[rows], lon[rows], lat[rows])
     return field.clip(0), set_aside

@@ -72,7 +72,7 @@ def _record_maps(
     x_m, y_m, reasons = field.x_m[on], field.y_m[on], cleaned.reasons[on].astype(np.intp)
     width_m = field.numbers("width_m")[on]
     width_m = min(np.median(width_m[width_m > 0]), 20) if (width_m > 0).any() else _USUAL_WIDTH_M
-    nearest = frame.nearest_record(x_m, y_m, max(float(width_m), 4) / 2)
+    nearest = frame.nearest_record(x_m, y_m, 0.6 * max(float(width_m), 4))
     raw = np.append(scale.shades(units.yields(field.raw_kg_ha[on])), 0)[nearest]
     # Where records lie on each other, a removed one is the one to show.
     removed = reasons != Reason.KEPT

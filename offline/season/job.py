@@ -1,6 +1,7 @@
 """All that a worker needs to know about the run that it takes part in."""
 
-from dataclasses import asdict, dataclass
+import json
+from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
 from pathlib import Path
@@ -38,7 +39,9 @@ class Job:
 
     def settings(self) -> dict[str, Any]:
         shown = {"format": self.format, "units": self.units, "report": self.report}
-        return asdict(self.cleaning) | asdict(self.reading) | shown
+        return json.loads(
+            json.dumps(vars(self.cleaning) | vars(self.reading) | shown, default=dict)
+        )
 
 
 @cache

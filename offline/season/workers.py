@@ -10,6 +10,7 @@ from itertools import islice
 from typing import Any, NamedTuple, Self
 
 from ...stream.errors import InputError, SettingsError, YieldstreamError
+from .startup import tune_process
 
 Progress = Callable[[str, int, int], None]
 """Takes a stage's name, how many of its parts are done, and how many there are."""
@@ -96,10 +97,8 @@ class Workers:
     def _submit(self, action: Callable[[Any], Any], task: Any) -> Future[Any]:
         from loky import get_reusable_executor
 
-        # The library replaces a pool that has broken. Numerical libraries get no threads of
-        # their own, since every core has a process.
-        single = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
-        self._pool = get_reusable_executor(self.jobs, timeout=_IDLE_S, env=single)
+        # The library replaces a pool that has broken.
+        self._pool = get_reusable_executor(self.jobs, timeout=_IDLE_S, initializer=tune_process)
         try:
             return self._pool.submit(action, task)
         except BrokenProcessPool as error:
@@ -115,7 +114,7 @@ class Workers:
         assert self._client
         futures = [self._client.submit(action, task, pure=False) for task in tasks]
         places = {future.key: place for place, future in enumerate(futures)}
-        finished = as_completed(futures)
+        finished = as_completed(futures, loop=self._client.loop)
         # A result that is let go is not worked out again when its worker dies.
         del futures
         for future in finished:

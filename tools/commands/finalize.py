@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from ...offline.cleaning.settings import CleanSettings
+from ...offline.season.startup import tune_process
 from ...stream.read_options import ReadOptions
 from ..cleaning_options import clean_settings
 from ..options import Boundaries, Inputs, Out, option, read_options, with_settings
@@ -34,6 +35,7 @@ def finalize(
     scheduler: Annotated[str | None, option("URL", "A dask.distributed scheduler.")] = None,
 ) -> None:
     """Sort a harvest into fields, clean each, and write its records, its map and a report."""
+    tune_process()
     from ...offline import pipeline
 
     with show_progress() as progress:
