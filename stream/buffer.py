@@ -20,7 +20,7 @@ MAX_CELLS = 16_000
 MAX_CELL_RECORDS = 1024
 """Only a machine that stands still with grain flowing fills a cell."""
 _MAX_WINDOWS = 8
-_CELLS_PER_RADIUS = 4
+_CELLS_PER_RADIUS = 3
 _KEY_STRIDE = 1 << 32
 _USUAL_WIDTH_M = 9.0
 _MAX_STEP_M = 20.0
@@ -129,6 +129,7 @@ class RollingBuffer:
             if cut_m2 >= _FILLED_SHARE * len(self._reach) * self._cell_m**2:
                 self._finished[key] = None
                 yield self._cells[key]
+                break  # one a record, so that no live verdict waits long
         if self._latest.sketch.count >= MAX_CELL_RECORDS:
             yield self._latest
             self._evict(self._latest.key)

@@ -67,14 +67,18 @@ class Status:
         self._counts, self._troubles = counts, troubles
 
     def snapshot(self) -> dict[str, Any]:
-        """Plain JSON values: `field` (its totals), `counts`, `alerts` by kind, the last `flag`."""
+        """Plain JSON values: `field` (its totals), `counts`, `alerts`, the last live `flag`."""
         with self._lock:
-            silent = time.monotonic() - self._record_at_s > SILENCE_S
-            field = self._tally.totals()
-            if silent or self._flag not in (None, *_LOCAL_FLAGS):
-                field["now_kg_ha"] = None
-            alerts = self._troubles | (self._silence_alerts() if silent else self._record_alerts())
-            return {"field": field, "counts": self._counts, "alerts": alerts, "flag": self._flag}
+            field, flag = self._tally.totals(), self._flag
+        if self._is_silent() or flag not in (None, *_LOCAL_FLAGS):
+            field["now_kg_ha"] = None
+        return {"field": field, "counts": self._counts, "alerts": self.alerts(), "flag": flag}
+
+    def alerts(self) -> dict[str, str]:
+        """What the operator should act on now, by kind."""
+        with self._lock:
+            of_input = self._silence_alerts() if self._is_silent() else self._record_alerts()
+            return self._troubles | of_input
 
     def map_points(self) -> bytes:
         with self._lock:
@@ -92,6 +96,9 @@ class Status:
         self._same_flow = flow or 0.0, records + 1, since_s
         is_stuck = records >= _STUCK_RECORDS and time_s - since_s >= _STUCK_S
         self._stuck_at = flow if is_stuck else None
+
+    def _is_silent(self) -> bool:
+        return time.monotonic() - self._record_at_s > SILENCE_S
 
     def _silence_alerts(self) -> dict[str, str]:
         if "port" in self._troubles:

@@ -51,12 +51,11 @@ def _keep_showing(status: Status, log_alerts: bool, done: threading.Event) -> No
     is_terminal = sys.stderr.isatty()
     shown: dict[str, str] = {}
     while not done.wait(_REFRESH_S):
-        snapshot = status.snapshot()
-        alerts = snapshot["alerts"] if log_alerts else {}
+        alerts = status.alerts() if log_alerts else {}
         news = [f"Alert: {text}" for kind, text in alerts.items() if shown.get(kind) != text]
         news += [f"Cleared: {text}" for kind, text in shown.items() if kind not in alerts]
         shown = alerts
-        _write(news, status_line(snapshot) if is_terminal else None)
+        _write(news, status_line(status.snapshot()) if is_terminal else None)
     _write([], "" if is_terminal else None)
 
 
