@@ -103,6 +103,7 @@ def join_tables(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
         else:
             values = np.concatenate([np.asarray(part) for part in parts])
             if values.dtype == object:
-                values = pd.Series(np.where(pd.isna(values), None, values), dtype=object)
+                values[pd.isna(values)] = None
+                values = pd.Series(values, dtype=object)
             joined[name] = values
     return pd.DataFrame(joined, copy=False)

@@ -16,7 +16,7 @@ READERS = {
     "text": TEXT_SUFFIXES,
     "sheets": (".xlsx", ".xlsm"),
     "shapes": (".shp", ".gpkg", ".geojson", ".json", ".parquet", ".geoparquet"),
-    "isoxml": ("taskdata.xml",),
+    "isoxml": (".xml",),
     "journal": (".ysj",),
 }
 """By module of this package, how the names of its files end."""

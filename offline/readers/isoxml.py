@@ -1,8 +1,10 @@
 """ISOXML TaskData (ISO 11783-10): each task's TimeLogs, with its field, crop and totals."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 from xml.etree.ElementTree import Element, ParseError
 
 import numpy as np
@@ -14,7 +16,7 @@ from ...stream.columns.resolver import Context
 from ...stream.columns.table import Columns, Floats, Texts, typical
 from ...stream.columns.units import DAY_S
 from ...stream.crops import find_crop
-from ...stream.errors import InputError, LimitError
+from ...stream.errors import InputError, LimitError, NoYieldError
 from ...stream.read_options import ReadOptions
 from ..harvest import SourceInfo
 from . import limits, timelog
@@ -32,6 +34,7 @@ LOGGED = {
     397: "speed (mm/s)",
 }
 """By data dictionary number (DDI), the column name under which the resolver knows it."""
+_WIDTHS = (67, 70)
 _FRESH = (181, 84, 87)
 """A record is made where the first of these that a log has was measured anew."""
 _WORK_STATE, _FLOW, _TOTAL_KG, _TOTAL_M2, _MAKERS_OWN = 141, 87, 90, 116, 0xE000
@@ -43,10 +46,14 @@ def read(path: Path, options: ReadOptions, info: SourceInfo) -> Iterator[Columns
     data = _TaskData(path)
     # The standard names its columns itself.
     options = replace(options, yield_column=None, yield_unit=None, columns={})
+    seen: set[str] = set()
     for task in data.root.iterfind("TSK"):
         field = data.named(task.get("E"), "C") or label(task.get("B", ""))
         first, logged_kg = info.rows, 0.0
         for name in (entry.get("A", "") for entry in task.iterfind("TLG")):
+            if name.lower() in seen:
+                continue
+            seen.add(name.lower())
             try:
                 log = _Log(data, name)
                 info.damaged += log.binary.damaged
@@ -54,7 +61,7 @@ def read(path: Path, options: ReadOptions, info: SourceInfo) -> Iterator[Columns
             except LimitError:
                 raise
             except InputError as error:
-                info.notes.append(f"TimeLog {name}: {error}")
+                info.notes.append(f"TimeLog {name} was passed over: {error}")
                 continue
             columns["field"] = Texts.same(field, len(columns["lon"]))
             info.rows += len(columns["lon"])
@@ -96,6 +103,8 @@ class _TaskData:
     def __init__(self, path: Path) -> None:
         self.files = {file.name.lower(): file for file in path.parent.iterdir()}
         self.root = self.xml(path.name)
+        if not self.root.tag.endswith("ISO11783_TaskData"):
+            raise NoYieldError("it is XML, but not ISOXML TaskData")
         for name in dict.fromkeys(link.get("A", "") for link in self.root.findall("XFR")):
             if f"{name}.xml".lower() in self.files:
                 self.root.extend(self.xml(f"{name}.xml"))
@@ -115,8 +124,10 @@ class _TaskData:
         return file.read_bytes()
 
     def xml(self, name: str) -> Element:
+        content = self.content(name, limits.MAX_XML_BYTES)
+        limits.refuse_above(content.count(b"<"), limits.MAX_XML_TAGS, f"tags in {name}")
         try:
-            return ElementTree.fromstring(self.content(name, limits.MAX_XML_BYTES))
+            return ElementTree.fromstring(content)
         except DefusedXmlException:
             raise InputError(f"{name} declares XML entities, which are not expanded") from None
         except (ParseError, LookupError, ValueError) as error:
@@ -132,6 +143,17 @@ class _TaskData:
         return grown or next(filter(find_crop, products), None)
 
 
+class _Series(NamedTuple):
+    values: Floats
+    """Per record; NaN where the quantity was not logged anew."""
+    element: str | None
+
+    def carried(self) -> Floats:
+        """A value stands until the next is logged."""
+        rows = np.arange(len(self.values))
+        return self.values[np.maximum.accumulate(np.where(np.isfinite(self.values), rows, 0))]
+
+
 class _Log:
     def __init__(self, data: _TaskData, name: str) -> None:
         self.data = data
@@ -145,32 +167,38 @@ class _Log:
         if not len(fixed) or not {"A", "B"} <= {*stored}:
             raise InputError("it holds no records with a position")
         self.time_s = _EPOCH_S + fixed["day"] * float(DAY_S) + fixed["ms"] / 1000
-        self.series: dict[int, tuple[Floats, str | None]] = {}
-        """By DDI: the values as logged, and their device element."""
-        for index, entry in enumerate(self.entries):
-            ddi, values = _integer(entry.get("A"), 16) or 0, self.binary.values(index)
-            if (constant := _integer(entry.get("B"))) is not None:
-                values[0] = constant
-            # Of the elements that log one DDI, that of the whole header has the largest values.
-            worth = np.nansum(_carried(values))
-            if np.isfinite(values).any() and (
-                ddi not in self.series or worth > np.nansum(_carried(self.series[ddi][0]))
-            ):
-                self.series[ddi] = values, entry.get("C")
+        self._series: dict[int, _Series | None] = {}
+
+    def series(self, ddi: int) -> _Series | None:
+        """Of the elements that log one DDI, that of the whole header has the largest values."""
+        if ddi not in self._series:
+            found = (
+                _Series(self._values(index, entry), entry.get("C"))
+                for index, entry in enumerate(self.entries)
+                if _integer(entry.get("A"), 16) == ddi
+            )
+            told = (series for series in found if np.isfinite(series.values).any())
+            self._series[ddi] = max(told, key=lambda s: np.nansum(s.carried()), default=None)
+        return self._series[ddi]
+
+    def _values(self, index: int, entry: Element) -> Floats:
+        constant = _integer(entry.get("B"))
+        return (
+            self.binary.values(index)
+            if constant is None
+            else np.full(len(self.time_s), constant, float)
+        )
 
     def records(self, crop: str | None, options: ReadOptions, info: SourceInfo) -> Columns:
-        main = next(
-            (d for d in _FRESH if d in self.series and typical(self.series[d][0]) > 0), None
-        )
+        main = next((s for s in map(self.series, _FRESH) if s and typical(s.values) > 0), None)
         if main is None:
             raise InputError("it logs no yield")
-        device = self.data.devices.get(self.series[main][1])
-        logged = {name: self.series[ddi][0] for ddi, name in LOGGED.items() if ddi in self.series}
-        table = self._position() | self._from_device(device)
-        table |= {name: _carried(values) for name, values in logged.items()}
-        if _WORK_STATE in self.series:  # 2 and 3 are "error" and "undefined".
-            table["work state"] = np.where(table["work state"] > 1, np.nan, table["work state"])
-        names, fresh = list(table), np.isfinite(self.series[main][0])
+        device = self.data.devices.get(main.element)
+        table = self._position() | ({} if device is None else self._from_device(device))
+        table |= {name: s.carried() for ddi, name in LOGGED.items() if (s := self.series(ddi))}
+        if (state := table.get(LOGGED[_WORK_STATE])) is not None:
+            state[state > 1] = np.nan  # 2 and 3 are "error" and "undefined".
+        names, fresh = list(table), np.isfinite(main.values)
         layout, columns = read_table(
             names, lambda place: table[names[place]][fresh], options, Context(crop=crop)
         )
@@ -197,31 +225,37 @@ class _Log:
                 table["time (s)"] = self.time_s - zone_s
         return table
 
-    def _from_device(self, device: Element | None) -> dict[str, Floats]:
+    def _from_device(self, device: Element) -> dict[str, Floats]:
         """A width that the device states once, and a speed under a number of the maker's own."""
         table = {}
-        for part in [] if device is None else device:
-            ddi = _integer(part.get("B"), 16) or 0
-            if part.tag == "DPT" and ddi in (67, 70) and (width_mm := _integer(part.get("C"))):
-                widest = max(width_mm, table.get(LOGGED[70], [0])[0])
-                table[LOGGED[70]] = np.full(len(self.time_s), float(widest))
-            elif part.tag == "DPD" and ddi >= _MAKERS_OWN and ddi in self.series:
-                match = match_name(part.get("E", ""))
-                if match and match.quantity == "speed":
-                    table[part.get("E", "")] = _carried(self.series[ddi][0])
+        widths_mm = (
+            _integer(fixed.get("C")) or 0
+            for fixed in device.iterfind("DPT")
+            if _integer(fixed.get("B"), 16) in _WIDTHS
+        )
+        if widest_mm := max(widths_mm, default=0):
+            table[LOGGED[_WIDTHS[-1]]] = np.full(len(self.time_s), float(widest_mm))
+        shown = {display.get("A"): display for display in device.iterfind("DVP")}
+        for logged in device.iterfind("DPD"):
+            ddi, match = _integer(logged.get("B"), 16) or 0, match_name(logged.get("E", ""))
+            if (
+                ddi >= _MAKERS_OWN
+                and match
+                and match.quantity == "speed"
+                and (s := self.series(ddi))
+            ):
+                with suppress(KeyError, ValueError):
+                    display = shown[logged.get("F")].attrib
+                    name = f"{logged.get('E')} ({display['E']})"
+                    table[name] = s.carried() * float(display["C"])
         return table
 
     def mass_kg(self) -> float:
         """What the logged flow adds up to. Pauses in the log count as one usual step."""
-        if _FLOW not in self.series:
+        flow = self.series(_FLOW)
+        if flow is None:
             return 0.0
-        step_s = np.diff(self.time_s, prepend=self.time_s[0])
+        step_s = np.diff(self.time_s, prepend=np.nan)
         usual_s = typical(step_s)
-        step_s = np.where((step_s < 0) | (step_s > max(3 * usual_s, 5)), usual_s, step_s)
-        return float(np.nansum(_carried(self.series[_FLOW][0]) * step_s)) / 1e6
-
-
-def _carried(values: Floats) -> Floats:
-    """A value stands until the next is logged."""
-    last = np.maximum.accumulate(np.where(np.isfinite(values), np.arange(len(values)), 0))
-    return values[last]
+        step_s = np.where(~(step_s >= 0) | (step_s > max(3 * usual_s, 5)), usual_s, step_s)
+        return float(np.nansum(flow.carried() * step_s)) / 1e6

@@ -6,6 +6,8 @@ CRS as a link, which GDAL would fetch, so it is parsed here.
 """
 
 import json
+import shutil
+import tempfile
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -43,13 +45,29 @@ def read_layers(path: Path, wanted: Wanted = list) -> Iterator[Layer]:
     elif suffix.endswith("parquet"):
         yield _parquet(path, wanted)
     else:
-        yield from _through_gdal(path, wanted)
+        with _plainly_named(path) as plain:
+            yield from _through_gdal(plain, wanted)
 
 
 def beside(path: Path, ending: str) -> Path | None:
     """The file of the same stem with this ending, in any letter case."""
     name = (path.stem + ending).lower()
     return next((other for other in path.parent.iterdir() if other.name.lower() == name), None)
+
+
+@contextmanager
+def _plainly_named(path: Path) -> Iterator[Path]:
+    """The file, or a copy where pyogrio would take its path for a way into an archive."""
+    from pyogrio.util import vsi_path
+
+    if vsi_path(str(path)) == str(path) and str(path).isprintable():
+        yield path
+        return
+    with tempfile.TemporaryDirectory(prefix="yieldstream-") as folder:
+        for ending in (path.suffix.lower(), ".dbf", ".shx", ".prj", ".cpg"):
+            if part := beside(path, ending):
+                shutil.copyfile(part, Path(folder, "layer" + ending))
+        yield Path(folder, "layer" + path.suffix.lower())
 
 
 @contextmanager
@@ -151,8 +169,9 @@ def _geojson(path: Path, wanted: Wanted) -> Layer:
             ],
             object,
         )
-        crs = (document.get("crs") or {}).get("properties", {}).get("name")
-        return Layer("GeoJSON", names, arrays, shapes, str(crs) if crs else None)
+        crs = str((document.get("crs") or {}).get("properties", {}).get("name", ""))
+        # A code, not a PROJ string, which could name files.
+        return Layer("GeoJSON", names, arrays, shapes, crs if crs and "=" not in crs else None)
 
 
 def _array(values: list[Any]) -> Any:

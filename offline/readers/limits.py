@@ -2,15 +2,16 @@
 
 import zipfile
 
-from ...stream.errors import LimitError
+from ...stream.errors import InputError, LimitError
 
 MAX_RECORDS = 100_000_000
 """Of text and journals, which are read in batches."""
 MAX_TABLE_RECORDS = 10_000_000
 """Of a layer of shapes or a TimeLog, which are read whole."""
 MAX_DOCUMENT_BYTES = 256 << 20
-"""Of GeoJSON and of a TimeLog's binary file."""
+"""Of GeoJSON, a TimeLog's binary file, and a workbook without its sheets."""
 MAX_XML_BYTES = 64 << 20
+MAX_XML_TAGS = 1_000_000
 MAX_UNPACKED_BYTES = 16 << 30
 MAX_PACKING_RATIO = 200
 FREE_UNPACKED_BYTES = 32 << 20
@@ -18,6 +19,7 @@ FREE_UNPACKED_BYTES = 32 << 20
 MAX_FILES = 100_000
 MAX_ZIP_DEPTH = 3
 MAX_FOLDER_DEPTH = 32
+_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 
 
 def refuse_above(amount: int, limit: int, what: str) -> None:
@@ -37,4 +39,7 @@ def check_unpacked(unpacked_bytes: int, packed_bytes: int) -> None:
 def unpacked_bytes(archive: zipfile.ZipFile) -> int:
     """The size that a zip declares. Unpacking stops there, so it cannot lie."""
     refuse_above(len(archive.filelist), MAX_FILES, "files")
+    # Other methods unpack in memory with no bound, whatever size they declare.
+    if any(member.compress_type not in _METHODS for member in archive.filelist):
+        raise InputError("it is packed by an unusual method: unpack it first")
     return sum(member.file_size for member in archive.filelist)

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from ...stream.columns.names import check_options
 from ...stream.columns.table import Columns, take, to_records
 from ...stream.errors import InputError, NoYieldError
 from ...stream.read_options import ReadOptions
@@ -17,6 +18,7 @@ from .sources import Inputs, Source, find_sources
 
 
 def _batches(source: Source, options: ReadOptions, info: SourceInfo) -> Iterator[Columns]:
+    check_options(options)
     with naming(source.name):
         try:
             if source.problem or source.reader is None:

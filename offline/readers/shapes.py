@@ -44,15 +44,17 @@ def read(path: Path, options: ReadOptions, info: SourceInfo) -> Iterator[Columns
             yield _records(layer, path.name, about, options, info)
     if not info.rows and others:
         layer = others[0]
-        if (
-            layer.shapes is not None
-            and (shapely.get_dimensions(layer.shapes) > 0).any()
-            and len(layer.shapes) < 500
-        ):
+        if _is_outlines(layer):
             raise NoYieldError(
-                f"it holds outlines but no yield; its columns are {listed(layer.names)}"
+                f"it holds outlines, and no column known to hold a yield (name one with "
+                f"--yield-column NAME). Its columns are {listed(layer.names)}"
             )
         yield _records(layer, path.name, about, options, info)  # Raises, with the cause.
+
+
+def _is_outlines(layer: Layer) -> bool:
+    logged = match_names(layer.names, ReadOptions()).keys() & {"flow", "speed", "moisture"}
+    return layer.shapes is not None and (shapely.length(layer.shapes) > 0).any() and not logged
 
 
 def _records(
@@ -98,7 +100,7 @@ def _centres(shapes: Any) -> tuple[Floats, Floats]:
 
 
 def in_degrees(shapes: Any, convert: ToDegrees) -> Any:
-    return shapely.transform(shapes, convert, interleaved=False)
+    return shapely.transform(shapes, lambda xy: np.column_stack(convert(xy[:, 0], xy[:, 1])))
 
 
 def _whole_headers(columns: Columns, footprints: Any) -> tuple[Columns, Any]:
@@ -153,9 +155,8 @@ def read_outlines(path: Path, crs: str | None = None) -> list[tuple[dict[str, An
                 continue
             with source.on_disk() as file:
                 for layer in (layer for layer in read_layers(file) if layer.shapes is not None):
-                    convert, _ = find_degrees(
-                        *shapely.get_coordinates(layer.shapes).T, layer.crs, crs
-                    )
+                    x, y = shapely.get_coordinates(layer.shapes).T
+                    convert, _ = find_degrees(x, y, layer.crs, crs)
                     outlines += [
                         ({name: values[row] for name, values in layer.attributes.items()}, shape)
                         for row, shape in enumerate(in_degrees(layer.shapes, convert))

@@ -60,7 +60,12 @@ def _sheets(path: Path) -> Iterator[list[tuple[str, Iterator[list[str]]]]]:
 
     try:
         with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-            limits.check_unpacked(limits.unpacked_bytes(zipfile.ZipFile(file)), path.stat().st_size)
+            archive = zipfile.ZipFile(file)
+            limits.check_unpacked(limits.unpacked_bytes(archive), path.stat().st_size)
+            held = sum(
+                part.file_size for part in archive.filelist if "sheets/" not in part.filename
+            )
+            limits.refuse_above(held, limits.MAX_DOCUMENT_BYTES, "bytes of texts and styles")
             with closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as book:
                 yield [(sheet.title, _rows(sheet)) for sheet in book.worksheets]
     except _DAMAGE as error:

@@ -19,12 +19,12 @@ from .formats import CLOSED, reader_name
 Inputs = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 
 OWN_MARK = ".yieldstream.json"
-_SHAPEFILE_PARTS = (".dbf", ".shx", ".prj", ".cpg", ".qpj", ".sbn", ".sbx", ".qix", ".qmd")
-_PARTS = re.compile(
-    r".*(-deere-metadata\.json|\.shp\.xml|\.gpkg-(wal|shm))|[a-z]{3}\d+\.(xml|bin)|linklist\.xml"
-    r"|(summary|field)\.json|report\.html|yield\.tif|thumbs\.db|desktop\.ini|~\$.*"
+_SHAPEFILE_PARTS = (".dbf", ".shx", ".prj", ".cpg", "-deere-metadata.json", ".shp.xml", ".qpj",
+                    ".sbn", ".sbx", ".qix", ".qmd")  # fmt: skip
+_BYPRODUCTS = re.compile(
+    r"(summary|field)\.json|report\.html|yield\.tif|.*\.gpkg-(wal|shm)|thumbs\.db|desktop\.ini|~\$.*"
 )
-"""Files that belong to another source or to our own results, and need no word."""
+"""Our own results beside the records, and what programs leave behind. They need no word."""
 _PAPERS = re.compile(r"(read ?me|licen[cs]e|copying|notice|le[ei]a?me|lisez.?moi|liesmich)\b.*")
 _BAD_ZIP = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeError, ValueError)
 
@@ -72,13 +72,12 @@ class Source:
             yield folder if self.is_journal else folder / _safe(main)
 
     def _needs(self, main: PurePath, other: PurePath) -> bool:
-        name, stem = other.name.lower(), main.stem.lower()
+        name = other.name.lower()
         if self.reader == "isoxml":
             return name.endswith((".xml", ".bin"))
         if self.is_journal:
             return name.endswith(".ysj")
-        parts = (*_SHAPEFILE_PARTS, "-deere-metadata.json")
-        return other == main or name in [stem + ending for ending in parts]
+        return other == main or _whole_of(other) == main.name.lower()
 
 
 def find_sources(inputs: Inputs) -> list[Source]:
@@ -116,13 +115,27 @@ def _as_problem(error: InputError | OSError) -> InputError:
 def _in_given_file(path: Path, size_bytes: int) -> list[Source]:
     if path.suffix.lower() == ".zip":
         return _chosen(_in_zip_file(path))
-    if path.suffix.lower() in _SHAPEFILE_PARTS or _PARTS.fullmatch(path.name.lower()):
-        stem = path.stem.lower().removesuffix("-deere-metadata")
+    if whole := _whole_of(path):
         for other in path.parent.iterdir():
-            if other.name.lower() in (f"{stem}.shp", "taskdata.xml"):
+            if other.name.lower() == whole:
                 return _in_given_file(other, size_bytes)
-    problem = _closed(path) or (None if size_bytes else InputError("it is empty"))
+    problem = _closed(path) or _orphan(path) or (None if size_bytes else InputError("it is empty"))
     return [Source(path.name, path, (), reader_name(path) or "text", size_bytes, True, problem)]
+
+
+def _whole_of(path: PurePath) -> str | None:
+    """The name, in lower case, of the source that this file would be a part of."""
+    name = path.name.lower()
+    if re.fullmatch(r"[a-z]{3}\d+\.(xml|bin)|linklist\.xml", name):
+        return "taskdata.xml"
+    ending = next((ending for ending in _SHAPEFILE_PARTS if name.endswith(ending)), None)
+    return name.removesuffix(ending) + ".shp" if ending else None
+
+
+def _orphan(path: PurePath) -> InputError | None:
+    if path.suffix.lower() in (".dbf", ".bin") and (whole := _whole_of(path)):
+        return InputError(f"it is a part of {whole}, which is missing")
+    return None
 
 
 def _closed(path: PurePath) -> InputError | None:
@@ -145,7 +158,7 @@ def _in_folder(top: Path) -> Iterator[Source]:
         limits.refuse_above(count, limits.MAX_FILES, "files or more")
         limits.refuse_above(len(folder.parts) - len(top.parts), limits.MAX_FOLDER_DEPTH, "levels")
         folders[:] = sorted(name for name in folders if not _hidden(name))
-        own = OWN_MARK in files and folder != top
+        own = OWN_MARK in files and not (top / OWN_MARK).exists()
         if (
             problem := NoYieldError("it holds yieldstream's own results")
             if own
@@ -227,6 +240,7 @@ def _place(source: Source) -> PurePath:
 def _chosen(files: list[Source]) -> list[Source]:
     """Gives each file found its reader, or the reason to pass it over."""
     chosen: dict[PurePath, Source] = {}
+    present = {(place.parent, place.name.lower()) for place in map(_place, files)}
     for source in files:
         place = _place(source)
         name, reader = place.name.lower(), reader_name(place)
@@ -238,7 +252,10 @@ def _chosen(files: list[Source]) -> list[Source]:
             chosen[place.parent] = Source(
                 place.parent.name, path, source.members, reader, size_bytes
             )
-        elif place.suffix.lower() in _SHAPEFILE_PARTS or _PARTS.fullmatch(name):
+        elif whole := _whole_of(place):
+            if (place.parent, whole) not in present and (problem := _orphan(place)):
+                chosen[place] = replace(source, problem=problem)
+        elif _BYPRODUCTS.fullmatch(name):
             continue
         elif reader is None or _PAPERS.fullmatch(name):
             chosen[place] = replace(source, problem=NoYieldError("it is of no yield format"))

@@ -10,6 +10,7 @@ from ...stream.columns.layout import Layout
 from ...stream.columns.resolver import Context, resolve
 from ...stream.columns.sample import Cells, parsed
 from ...stream.columns.table import Columns
+from ...stream.errors import AmbiguousInputError
 from ...stream.read_options import ReadOptions
 
 _SAMPLE_ROWS = 20_000
@@ -26,7 +27,10 @@ def read_table(
         start = max(0, (len(whole(place)) - _SAMPLE_ROWS) // 2)
         return whole(place)[start : start + _SAMPLE_ROWS]
 
-    layout = resolve(names, sample, options, context)
+    try:
+        layout = resolve(names, sample, options, context)
+    except AmbiguousInputError:  # All rows may settle it, and give the medians to quote if not.
+        layout = resolve(names, whole, options, context)
     cells = {quantity: parsed(whole(c.place), c.parse) for quantity, c in layout.columns.items()}
     return layout, layout.convert(cells)
 

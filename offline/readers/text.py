@@ -1,5 +1,6 @@
 """Delimited text: the stream's decoder, with Arrow parsing the blocks that are wholly regular."""
 
+import codecs
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -47,6 +48,8 @@ def decode(
 def parse_block(block: bytes, rows: Rows, encoding: str) -> dict[str, Any] | None:
     """Whole lines as columns, or `None` at any doubt that the line decoder would agree."""
     separator, columns = rows.heading.separator, rows.layout.columns
+    if block.startswith(codecs.BOM_UTF8):
+        return None
     if not block.isascii():
         block = block.decode(encoding, "replace").encode()
     ends = np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n"))
@@ -57,6 +60,7 @@ def parse_block(block: bytes, rows: Rows, encoding: str) -> dict[str, Any] | Non
     if (separator == " " or b'"' in block) and any(mark in b"\n" + block for mark in spaced):
         return None
     types = {str(c.place): _arrow_type(c, rows.example[c.place]) for c in columns.values()}
+    types |= {str(place): pa.null() for place in range(rows.width, len(rows.example))}
     try:
         table = csv.read_csv(
             pa.BufferReader(block),

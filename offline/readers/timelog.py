@@ -35,7 +35,7 @@ class TimeLog(NamedTuple):
     """Per record: `ms`, `day`, and the stored position fields by their letter."""
     record: np.ndarray
     """Per logged value, the record that holds it..."""
-    index: np.ndarray
+    place: np.ndarray
     """...its place in the header's list..."""
     value: np.ndarray
     damaged: int
@@ -43,7 +43,7 @@ class TimeLog(NamedTuple):
 
     def values(self, index: int) -> Floats:
         """Per record, the value logged there; NaN where there is none."""
-        chosen = (self.index == index) & (np.abs(self.value.astype(np.int64)) < _NOT_AVAILABLE)
+        chosen = (self.place == index) & (np.abs(self.value.astype(np.int64)) < _NOT_AVAILABLE)
         values = np.full(len(self.fixed), np.nan)
         values[self.record[chosen]] = self.value[chosen]
         return values

@@ -9,6 +9,8 @@ from datetime import UTC, datetime
 from ..words import squeezed
 from .units import find_unit
 
+MAX_CELL_LENGTH = 200
+"""A longer cell is no number, and a longer name is cut."""
 _BLANKS = frozenset(
     [
         "",
@@ -29,7 +31,8 @@ _BLANKS = frozenset(
 _NUMBER = re.compile(r"([-+(]?)\s*([\d.,](?:[\d.,' ]*\d)?(?:[eE][-+]?\d+)?)([-)]?)\s*(.*)", re.S)
 _GROUPED = {mark: re.compile(rf"[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ".,"}
 _ANGLE = re.compile(
-    r"(-?)([NSEWO]?) ?(\d+(?:\.\d+)?) ?[°o]? ?(?:([\d.]+) ?['′] ?(?:([\d.]+) ?[\"'′]*)?)? ?([NSEWO]?)"
+    r"(-?)([NSEWO]?) ?(\d+(?:\.\d+)?) ?[°o]? ?"
+    r"""(?:([\d.]+) ?['′] ?(?:([\d.]+) ?["'′]*)?)? ?([NSEWO]?)"""
 )
 _CLOCK = re.compile(
     r"T?(?<![\d:])(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))? ?(?:([AP])\.? ?M\b\.?)?"
@@ -73,6 +76,8 @@ def number(cell: str, decimal: str = ".", quantity: str = "", unit: str = "") ->
             pass
     if is_blank(cell):
         return math.nan
+    if len(cell.strip()) > MAX_CELL_LENGTH:
+        raise ValueError(cell)
     text = unicodedata.normalize("NFKC", cell).strip().replace("−", "-").replace("’", "'")
     if quantity in ("lon", "lat") and re.search("[°NSEWO]", text) and "E+" not in text:
         return _degrees(text.replace(",", "."))
@@ -110,6 +115,18 @@ def _degrees(text: str) -> float:
     return -value if minus or (before or after) in ("S", "W", "O") else value
 
 
+def point_axis(cell: str, axis: int) -> float:
+    """One coordinate of a point in well-known text, as in `POINT (-4.7 41.6)`."""
+    if is_blank(cell) or cell.strip().upper().endswith("EMPTY"):
+        return math.nan
+    found = re.fullmatch(
+        r"(?:MULTI)?POINT ?Z?M? ?\(+([^\s()]+) ([^\s()]+)[^,]*", cell.strip(), re.I
+    )
+    if not found:
+        raise ValueError(cell)
+    return float(found[1 + axis])
+
+
 def iso_time(cell: str) -> float:
     """Unix time from ISO 8601. A time without a zone is taken as UTC."""
     try:
@@ -123,7 +140,7 @@ def iso_time(cell: str) -> float:
 
 def any_time(cell: str) -> float:
     """ISO 8601 or a count of seconds, for a column that has not yet shown which it holds."""
-    return iso_time(cell) if "-" in cell else number(cell)
+    return iso_time(cell) if "-" in cell[1:] else number(cell)
 
 
 def written_time(cell: str, order: str) -> float:
@@ -176,15 +193,14 @@ def state(cell: str) -> float:
 
 def label(cell: str) -> str | None:
     """A name without the padding, quotes and control characters that exports leave on it."""
-    text = re.sub(r"\x1b\[[\d;]*m", "", cell)
-    text = re.sub(r"[\ud800-\udfff]", "\ufffd", text)
-    text = " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text).split())
-    text = re.sub(r'^"(.*)"$|^\'([=+\-@].*)$', r"\1\2", text).strip()
-    return (
-        None
-        if text.lower() in ("", "na", "n/a", "nan", "null")
-        else (unicodedata.normalize("NFC", text))
-    )
+    text = re.sub(r"\x1b\[[\d;]*m", "", cell.strip()[:MAX_CELL_LENGTH])
+    text = " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", " ", text).split())
+    # Quotes, the apostrophe that keeps a formula text, and the .0 of a code saved as a number.
+    text = re.sub(r'^"(.*)"$|^\'([=+\-@].*)$|^(\d\d+)\.0+$', r"\1\2\3", text).strip()
+    if re.fullmatch(r"\d{1,3}([,. ]\d{3}){2,}", text):
+        text = re.sub(r"\D", "", text)
+    blank = text.lower() in ("", "na", "n/a", "nan", "null")
+    return None if blank else unicodedata.normalize("NFC", text)
 
 
 def shape(cells: Sequence[str]) -> str:

@@ -169,4 +169,4 @@ def _agree(one: Floats, other: Floats) -> bool:
     """Whether many rows agree within 15 %. With nothing to compare, there is no objection."""
     ratio = one / other
     ratio = ratio[np.isfinite(ratio) & (ratio > 0)]
-    return len(ratio) < _ENOUGH_ROWS or np.mean(np.abs(np.log(ratio)) < 0.15) > 0.35
+    return len(ratio) < _ENOUGH_ROWS or float(np.mean(np.abs(np.log(ratio)) < 0.15)) > 0.35

@@ -168,12 +168,11 @@ def _wishes(options: ReadOptions) -> dict[str, str]:
 
 
 def _chosen_columns(names: Sequence[str], options: ReadOptions) -> dict[str, Match | None]:
-    places = {squeezed(name): place for place, name in enumerate(names)}
-    places |= {name: place for place, name in enumerate(names)}
     chosen: dict[str, Match | None] = {}
     for quantity, wish in _wishes(options).items():
         name, _, unit = (wish, "", "") if wish in names or ":" not in wish else wish.rpartition(":")
-        place = places.get(name, places.get(squeezed(name)))
+        alike = (place for place, other in enumerate(names) if squeezed(other) == squeezed(name))
+        place = names.index(name) if name in names else next(alike, None)
         if not name:
             chosen[quantity] = None
         elif place is None:

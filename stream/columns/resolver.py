@@ -1,6 +1,7 @@
 """The one resolver: column names, a sample of rows and the user's options give a `Layout`."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -9,12 +10,12 @@ from ..crops import POUND_KG, Crop, crop_in_title, find_crop
 from ..errors import AmbiguousInputError, InputError
 from ..read_options import ReadOptions
 from ..words import squeezed
-from .cells import label
+from .cells import label, point_axis
 from .evidence import Evidence, Reading
 from .layout import Layout
 from .names import OWN_NAMES, TABLE, Match, listed, match_names, named_unit
 from .positions import find_degrees
-from .sample import NAMES, Cells, Sampled, sample_column, usual_decimal
+from .sample import NAMES, Cells, Sampled, parsed, sample_column, usual_decimal
 from .table import Floats
 from .track import Track
 from .yields import ask_for_crop, choose_yield, find_making, system_of_twins
@@ -48,7 +49,8 @@ def missing(matches: Mapping[str, object], context: Context) -> str | None:
     )
     if "yield" not in has and not from_flow:
         return "a yield (nor flow, width and distance): name it with --yield-column NAME"
-    if context.positioned and not (context.geometry or {"lon", "lat"} <= has or {"x", "y"} <= has):
+    placed = context.geometry or "point" in has or {"lon", "lat"} <= has or {"x", "y"} <= has
+    if context.positioned and not placed:
         return "a position: name them with --column lon=NAME --column lat=NAME"
     return None
 
@@ -131,6 +133,11 @@ class _Resolver:
         for axes in (("lon", "lat"), ("x", "y")):
             across, up = map(self._sampled, axes)
             pairs += [(across[0], up[0], None)] if across and up else []
+        for match in self.matches.get("point", ()):
+            cells = self.column(match.place)
+            parsers = (partial(point_axis, axis=axis) for axis in (0, 1))
+            x, y = (Sampled(match, parse, parsed(cells, parse)) for parse in parsers)
+            pairs += [(x, y, None)] if np.isfinite(x.values).any() else []
         if self.context.geometry:
             x, y = (
                 Sampled(Match("x", (), name="geometry", place=at), float, self.column(at))
@@ -157,7 +164,7 @@ class _Resolver:
     def _other_columns(self) -> dict[str, Sampled]:
         found: dict[str, Sampled] = {}
         for quantity in self.matches:
-            if quantity not in ("lon", "lat", "x", "y", "yield"):
+            if quantity not in ("lon", "lat", "x", "y", "point", "yield"):
                 for sampled in self._sampled(quantity):
                     found.setdefault(sampled.true_quantity(), sampled)
         self.result.notes += [sampled.doubt for sampled in found.values() if sampled.doubt]

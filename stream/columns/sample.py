@@ -1,6 +1,7 @@
 """From a sample of a column's cells to the way they are written."""
 
 import math
+import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
@@ -139,6 +140,8 @@ def _written_times(
 ) -> Sampled | None:
     """The order of day and month is the one that reads most cells, then spans the least time."""
     told = [*told, column[-1]]
+    if re.match(r"\s*\d\d?\.\d\d?\.", told[0]) and len(orders) > 1:
+        orders = ("dmy",)  # No country writes the month first with points.
     readings = {order: parsed(told, partial(cells.written_time, order=order)) for order in orders}
     counts = {order: int(np.isfinite(values).sum()) for order, values in readings.items()}
     if max(counts.values()) <= len(told) / 2:

@@ -127,11 +127,12 @@ def why_no_table(lines: Sequence[str], options: ReadOptions, context: Context) -
         return InputError("it is binary data, not text or any known yield format")
     if options.header:
         return InputError(f"no line has the {len(options.header)} columns given by --columns")
-    headings = [Heading(mark, _names(cells)) for line in lines for mark, cells in _cuts(line)]
+    worded = [line for line in lines if not _DECIMAL_CELL.search(line)]
+    headings = [Heading(mark, _names(cells)) for line in worded for mark, cells in _cuts(line)]
     # Words with spaces between are a sentence, unless most of them name a quantity.
     tables = [h for h in headings if h.separator != " " or len(h.known) * 2 > len(h.names)]
     best = max(tables, key=lambda heading: len(heading.known), default=Heading(",", ()))
-    if not best.known and sum(len(re.findall(r"\d[.,]\d", line)) > 1 for line in lines[:1]):
+    if not best.known and _DECIMAL_CELL.search(lines[0]):
         return InputError(
             "it has no header line and is no Ag Leader export, or it is cut short: "
             "name its columns in order, as in --columns lon,lat,yield_kg_ha"

@@ -7,14 +7,15 @@ from ..errors import LimitError
 MAX_FILE_LINE_BYTES = 1 << 20
 MAX_WIRE_LINE_BYTES = 4096
 _HEAD_BYTES = 1 << 16
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "cp1250", "cp1251", "gb18030", "cp932"]
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
+"""The first in which a text makes sense is taken."""
 
 
 def encoding_of(head: bytes) -> str:
     from charset_normalizer import from_bytes
 
-    best = from_bytes(head, cp_isolation=_ENCODINGS, threshold=1.0).best()
-    return best.encoding if best else "utf_8"
+    matches = from_bytes(head, cp_isolation=_ENCODINGS, threshold=1.0, preemptive_behaviour=False)
+    return min((match.encoding for match in matches), key=_ENCODINGS.index, default="utf_8")
 
 
 class Lines:

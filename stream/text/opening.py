@@ -11,10 +11,11 @@ from ..read_options import ReadOptions
 from .headings import PLAIN_CSV, Heading, header_in, row_form, split, why_no_table
 from .rows import Rows
 
-MAX_LINES = 20_000
+MAX_WIRE_LINES = 20_000
+MAX_FILE_LINES = 200_000
 MAX_BYTES = 8 << 20
 MAX_LINES_ABOVE_TABLE = 2000
-_FILE_SAMPLES = (3000,)
+_FILE_SAMPLES = (3000, 20_000)
 _WIRE_SAMPLES = (30, 120, 600, 3000)
 """The numbers of rows at which a table that does not speak for itself is tried."""
 
@@ -68,7 +69,8 @@ class Opening:
         return self._rows(self.lines[self._above :] or self.lines)
 
     def _weigh(self, text: str) -> Rows | None:
-        full = len(self.lines) >= MAX_LINES or self._bytes > MAX_BYTES
+        most = MAX_WIRE_LINES if self._live else MAX_FILE_LINES
+        full = len(self.lines) >= most or self._bytes > MAX_BYTES
         count, rows = len(self.lines) - self._above, None
         if self.heading is None:
             self.problem = "no header line has come: give the columns with --columns"

@@ -21,11 +21,11 @@ class Rows:
         self.heading = heading
         rows = [split(line, heading.separator) for line in sample]
         names = _names_borne_out(heading.names, rows)
-        self._width = len(names)
+        self.width = len(names)
         rows = [cells for cells in rows if self._fits(cells)]
         if not rows:
             raise InputError(
-                f"no line has the {self._width} cells that its header names: it is cut short, or "
+                f"no line has the {self.width} cells that its header names: it is cut short, or "
                 "its numbers hold the separator"
             )
         if heading.form and len(rows) < ENOUGH_TO_DOUBT:
@@ -35,14 +35,14 @@ class Rows:
         self._parsers = [(c.place, c.parse or str) for c in self.layout.columns.values()]
 
     def _fits(self, cells: list[str]) -> bool:
-        return len(cells) == self._width or (
-            len(cells) > self._width and not "".join(cells[self._width :]).strip()
+        return len(cells) == self.width or (
+            len(cells) > self.width and not "".join(cells[self.width :]).strip()
         )
 
     def _of_same_form(self, line: str) -> bool:
         """Ag Leader's last columns differ from one monitor to the next."""
-        other = self.heading.form and row_form(line, ReadOptions())
-        return bool(other) and other.form is self.heading.form
+        other = row_form(line, ReadOptions()) if self.heading.form else None
+        return other is not None and other.form is self.heading.form
 
     def parse(self, line: str) -> list[Any] | None:
         """The cells that the layout uses; `None` for a line that is no whole row."""
@@ -50,9 +50,11 @@ class Rows:
         if not (self._fits(cells) or self._of_same_form(line)):
             return None
         try:
-            return [parse(cells[place]) for place, parse in self._parsers]
+            row = [parse(cells[place]) for place, parse in self._parsers]
         except (ValueError, IndexError):
             return None
+        # A title or a remark in an unread column leaves a row without a single number.
+        return row if any(type(value) is float and value == value for value in row) else None
 
     def stack(self, rows: Sequence[Sequence[Any]]) -> dict[str, Any]:
         """Parsed rows as the columns that the layout converts."""
