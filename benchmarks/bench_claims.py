@@ -1,4 +1,7 @@
-"""The study's claims, tried on the real logs."""
+"""The study's claims, tried on the real logs.
+
+Run as `python -m benchmarks.bench_claims`, it prints the table of all levels in docs/validation.md.
+"""
 
 import csv
 import shlex
@@ -9,13 +12,12 @@ from yieldstream.offline.cleaning.settings import PROTOCOLS, CleanSettings
 from yieldstream.offline.fields import split_fields
 from yieldstream.offline.readers import read
 from yieldstream.offline.validation.dataset_study import Dataset, analyse
-from yieldstream.offline.validation.distributions import yield_bands
 from yieldstream.offline.validation.field_study import study_field, why_too_small
 
 from .figure import DATA, Figure
 
 # A simulator's output, and a log that is there twice.
-NOT_REAL = ("deere-polygons/", "basswood-corn/2012-basswood.txt")
+LEFT_OUT = ("deere-polygons/", "basswood-corn/2012-basswood.txt")
 FORAGE = "isoxml-forage"
 STUDY_CV_MEDIAN_PCT = {
     "wheat": [44.4, 16.4, 10.0, 7.2, 5.5, 4.6, 3.9, 3.3],
@@ -28,7 +30,7 @@ def real_fields():
     with (DATA / "expected.tsv").open(encoding="utf-8") as file:
         lines = list(csv.DictReader(file, delimiter="\t"))
     for line in lines:
-        if not line["path"].startswith(NOT_REAL):
+        if not line["path"].startswith(LEFT_OUT):
             words = shlex.split(line["options"])
             options = {
                 flag[2:].replace("-", "_"): value
@@ -39,53 +41,71 @@ def real_fields():
                     yield line["dataset"], study_field(field, CleanSettings())
 
 
-def measure():
+def datasets():
     studied = list(real_fields())
-    grain = Dataset("grain", [one for name, one in studied if name != FORAGE])
-    forage = Dataset("forage", [one for name, one in studied if name == FORAGE])
-    for dataset in (grain, forage):
-        yield from claims(dataset, analyse(dataset))
-    measured = yield_bands(grain.kept_kg_ha("P0"))["cv_median_pct"].to_numpy()[:8]
-    yield Figure("grain: CV_median by band, %", ", ".join(f"{value:.1f}" for value in measured))
-    gap = np.abs(measured - list(STUDY_CV_MEDIAN_PCT.values()))[:, 2:].max()
-    yield Figure(
-        "grain: its largest gap to the study's, from band 3", f"{gap:.2f}", "≤ 1", gap <= 1
-    )
+    yield Dataset("grain", [one for name, one in studied if name != FORAGE])
+    yield Dataset("forage", [one for name, one in studied if name == FORAGE])
 
 
-def claims(dataset, tables):
-    """A claim that fails is a finding, not a missed target, so none is marked as met or not."""
-    fields = tables["fields"].set_index(["level", "field"])
-    raw, name = fields.loc["raw"], dataset.name
-    yield Figure(f"{name}: fields, records", f"{len(raw)}, {raw['records'].sum():,}")
-    for level in PROTOCOLS:
-        own = fields.loc[level]
-        removed = 100 * own["records_removed"] / own["records"]
-        cells = [
-            f"{100 * own['normal'].mean():.0f}",
-            f"{100 * own['records_removed'].sum() / own['records'].sum():.1f}",
-            f"{removed.max():.0f}",
-            f"{100 * own['pixels_removed'].sum() / own['pixels'].sum():.1f}",
-            f"{own['erased_ha'].sum():.1f}",
-            *(f"{(own[part] / raw[part]).median():.2f}" for part in ("nugget", "sill", "range_m")),
-        ]
-        yield Figure(
-            f"{name}, {level}: normal %; records removed %, at most; pixels %; erased ha; "
-            "nugget, sill and range over raw's",
-            "; ".join(cells),
-        )
-    picked = fields.loc[PICK]
-    for part in ("nugget", "sill"):
-        falls = (picked[part] < raw[part]).sum()
-        yield Figure(f"{name}: fields whose {part} falls under {PICK}", f"{falls} of {len(raw)}")
+def by_level(fields):
+    """A row per level. Nugget, sill and range are the median field's, as a share of its raw."""
+    fields = fields.set_index(["level", "field"])
+    sums = fields.groupby("level", sort=False).sum()
+    removed_pct = 100 * fields["records_removed"] / fields["records"]
+    columns = {
+        "Normal fields, %": (100 * fields["normal"].groupby("level").mean(), 0),
+        "Records removed, %": (100 * sums["records_removed"] / sums["records"], 1),
+        "Most in one field, %": (removed_pct.groupby("level").max(), 0),
+        "Pixels emptied, %": (100 * sums["pixels_removed"] / sums["pixels"], 1),
+        "Zones erased, ha": (sums["erased_ha"], 1),
+    }
+    for title, part in (("Nugget", "nugget"), ("Sill", "sill"), ("Range", "range_m")):
+        ratios = fields[part].div(fields.loc["raw", part], level="field")
+        columns[f"{title} / raw"] = ratios.groupby("level").median(), 2
+    texts = {title: values.map(f"{{:.{n}f}}".format) for title, (values, n) in columns.items()}
+    return pd.DataFrame(texts).loc[list(PROTOCOLS)]
+
+
+def measure():
+    """A claim that fails is a finding, so only the check of our own arithmetic has a target."""
+    for dataset in datasets():
+        tables = analyse(dataset)
+        for name, measured in claims(tables).items():
+            yield Figure(f"{dataset.name}: {name}", measured)
+        if dataset.name == "grain":
+            measured = tables["yield_bands"]["cv_median_pct"].to_numpy()[:8]
+            yield Figure("grain: CV_median by band, %", ", ".join(f"{cv:.1f}" for cv in measured))
+            gap = np.abs(measured - list(STUDY_CV_MEDIAN_PCT.values()))[:, 2:].max()
+            name = "grain: its largest gap to the study's, from the third band up"
+            yield Figure(name, f"{gap:.2f} points", "≤ 1", gap <= 1)
+
+
+def claims(tables):
+    levels = by_level(tables["fields"]).loc[["raw", "3SD", PICK, "auto"]]
+    raw, picked = (tables["fields"].set_index(["level", "field"]).loc[n] for n in ("raw", PICK))
     stays = (picked["range_m"] / raw["range_m"]).between(0.75, 1.25).sum()
-    yield Figure(f"{name}: fields whose range stays within 25%", f"{stays} of {len(raw)}")
+    falls = [(picked[part] < raw[part]).sum() for part in ("nugget", "sill")]
     transforms = tables["transforms"].set_index("transform")["normal_pct"]
-    yield Figure(f"{name}: normal fields by transform, %", listed(transforms, 0))
-    sweep = tables["radius_sweep"].set_index("radius_m")
-    yield Figure(f"{name}: flagged by radius in m, %", listed(sweep["flagged_pct"], 2))
-    yield Figure(f"{name}: mean SD by radius in m, kg/ha", listed(sweep["mean_sd_kg_ha"], 0))
+    sweep = tables["radius_sweep"].set_index("radius_m").loc[::2]
+    return {
+        "fields; records": f"{len(raw)}; {raw['records'].sum():,}",
+        "normal fields, %": listed(levels["Normal fields, %"]),
+        "normal fields by transform, %": listed(transforms, ".0f"),
+        "records removed, %": listed(levels["Records removed, %"]),
+        "the most removed in one field, %": listed(levels["Most in one field, %"]),
+        "zones erased, ha": listed(levels["Zones erased, ha"]),
+        f"fields where {PICK} lowers the nugget; the sill": f"{falls[0]}; {falls[1]}",
+        "fields where it keeps the range within 25%": str(stays),
+        "flagged by radius in m, %": listed(sweep["flagged_pct"], ".2f"),
+        "mean SD by radius in m, kg/ha": listed(sweep["mean_sd_kg_ha"], ".0f"),
+    }
 
 
-def listed(values: pd.Series, digits):
-    return ", ".join(f"{key}: {value:.{digits}f}" for key, value in values.items())
+def listed(values, form=""):
+    return ", ".join(f"{key}: {value:{form}}" for key, value in values.items())
+
+
+if __name__ == "__main__":
+    table = by_level(analyse(next(datasets()))["fields"]).rename_axis("Level").reset_index()
+    for cells in (table.columns, ["---"] * len(table.columns), *table.to_numpy()):
+        print(f"| {' | '.join(cells)} |")

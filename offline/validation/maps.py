@@ -12,6 +12,7 @@ from ..grid import PIXEL_M
 from .field_study import FieldStudy
 from .figures import WIDTH_IN, panels
 from .models import MODELS
+from .ranking import best_ignoring_zones
 from .result import Answer
 from .scoring import Prediction
 
@@ -27,9 +28,9 @@ def picks(one: FieldStudy, answer: Answer) -> Figure:
         _show(axis, one.levels[name].map_kg_ha, "viridis", limits)
         for axis, name in zip(axes, names, strict=True)
     ]
-    erased = one.levels[answer.study_pick].erased
-    if erased.any():
-        axes[1].contour(erased, [0.5], colors=_ERASED, linewidths=0.9)
+    for axis, level in zip(axes, (best_ignoring_zones(answer.ranking), names[1]), strict=False):
+        if one.levels[level].zones:
+            axis.contour(one.levels[level].erased, [0.5], colors=_ERASED, linewidths=0.9)
     _key(figure, images[0], axes, "Yield (kg/ha)")
     return figure
 

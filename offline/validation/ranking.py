@@ -37,7 +37,9 @@ STUDY_CRITERIA = (
 )
 _AGREES_WITH_IMAGERY = Criterion("blocks_r2", higher_is_better=True, margin=0.03)
 OUR_CRITERIA = (
-    Criterion("noise_pct", margin_share=0.1),
+    # Smoothing must not hide faulty records. The margin is wide, because a tight local rule
+    # smooths too: it pulls each pixel towards its neighbourhood's median.
+    Criterion("noise_pct", margin_share=0.5),
     Criterion("map_noise_pct", margin_share=0.05),
     Criterion("records_removed_pct"),
 )

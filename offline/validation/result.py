@@ -34,8 +34,8 @@ class Answer:
             f"{zones} zone{'s' * (zones > 1)} ({row['erased_ha']:.2f} ha)" if zones else "no zone"
         )
         return (
-            f"removes {row['records_removed_pct']:.1f}% of the records, leaves "
-            f"{row['pixels_removed_pct']:.1f}% of the pixels without one, and erases {erased}"
+            f"removes {row['records_removed_pct']:.1f}% of the records, which empties "
+            f"{row['pixels_removed_pct']:.1f}% of the pixels, and erases {erased}"
         )
 
     def reason(self) -> str:
@@ -44,8 +44,8 @@ class Answer:
         if self.recommended == "raw":
             return "No level that leaves the zones whole gives a clearly better map."
         text = (
-            f"Neighbouring pixels then differ by {ours['noise_pct']:.1f}% of the median yield, "
-            f"against {raw['noise_pct']:.1f}% in the raw map."
+            f"The noise between neighbouring pixels falls from {raw['noise_pct']:.1f}% of the "
+            f"median yield to {ours['noise_pct']:.1f}%, before any smoothing."
         )
         if imagery_decides(self.ranking):
             return (
@@ -63,7 +63,7 @@ class Answer:
             return ""
         return (
             f"{level} scores better, but {self.cost(level)}. "
-            "Use it only if you know that those zones are faults of the log."
+            "Use it only if you know that those are faults of the log: fields.csv tells where."
         )
 
 

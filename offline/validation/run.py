@@ -74,7 +74,7 @@ def validate(
                 without = [result for result in results if "models" not in result.tables]
                 # Imagery that serves one dataset of several was no mistake.
                 messages = failures if len(without) == len(results) else notes
-                messages += [f"{result.name}: no models: {result.imagery}" for result in without]
+                messages += [f"no models for {result.name}: {result.imagery}" for result in without]
             answer, tables = _gather(results)
             found = Validation(out / REPORT, answer, results, tables, failures, notes)
             write_results(found, stage)

@@ -14,6 +14,9 @@ RIM_PIXELS = 2
 """Left out along the field's edge, where turns and pass ends log low yields side by side."""
 MISSTATED_SHARE = 0.15
 """Of the field's median: a map this far from the removed records no longer shows them."""
+STRIP_SHARES = 0.5, 2.0
+"""Of the field's median: what a strip can truly yield. A line of other values is a drive over
+stubble or a part-width pass, so those make a zone only where they fill three pixels each way."""
 _FOR_THEIR_VALUE = (
     Reason.ZERO_YIELD,
     Reason.BELOW_MINIMUM,
@@ -47,7 +50,7 @@ class CutGround:
         harvested = ndimage.binary_closing(logged, _TOUCHING)
         self._inside = ndimage.binary_erosion(harvested, _TOUCHING, iterations=RIM_PIXELS)
         positive = field.raw_kg_ha[cutting & (field.raw_kg_ha > 0)]
-        self._tolerance_kg_ha = MISSTATED_SHARE * np.median(positive) if len(positive) else 0.0
+        self._median_kg_ha = np.median(positive) if len(positive) else 0.0
 
     def erased(self, cleaned: CleanedField) -> tuple[Flags, int]:
         """The pixels of the erased zones, and the number of zones."""
@@ -61,9 +64,17 @@ class CutGround:
             .to_numpy()
         )
         mostly_removed = np.bincount(pixels, minlength=len(self._counts)) > self._counts / 2
-        still_shown = abs(cleaned.map.yield_kg_ha.ravel() - removed_kg_ha) <= self._tolerance_kg_ha
-        lost = (mostly_removed & ~still_shown).reshape(self._inside.shape)
-        zones, _ = ndimage.label(lost[self._nearest] & self._inside, _TOUCHING)
+        misstated_kg_ha = abs(cleaned.map.yield_kg_ha.ravel() - removed_kg_ha)
+        lost = mostly_removed & ~(misstated_kg_ha <= MISSTATED_SHARE * self._median_kg_ha)
+        low, high = np.multiply(STRIP_SHARES, self._median_kg_ha)
+        lost, could_be_strip = (
+            flags.reshape(self._inside.shape)[self._nearest]
+            for flags in (lost, (removed_kg_ha >= low) & (removed_kg_ha <= high))
+        )
+        # Seven of nine: a few records survive in most zones.
+        core = ndimage.convolve(lost.astype(np.int8), _TOUCHING) >= 7
+        lost &= could_be_strip | ndimage.binary_dilation(core, _TOUCHING)
+        zones, _ = ndimage.label(lost & self._inside, _TOUCHING)
         large = np.bincount(zones.ravel()) >= MIN_ZONE_PIXELS
         large[0] = False
         return large[zones], int(large.sum())

@@ -53,8 +53,9 @@ def band_named(text: str) -> str | None:
 def bands_described(descriptions: tuple[str | None, ...]) -> list[str | None]:
     """A file's bands by its own descriptions. `b1, b2, b3...` only count them, and name none."""
     texts = [text or "" for text in descriptions]
-    numbers = ["".join(_CODE.findall(text)).lstrip("0") for text in texts]
-    if numbers == [str(place + 1) for place in range(len(texts))]:
+    codes = ["".join(_CODE.findall(text)) for text in texts]
+    numbers = [int(code) if code.isdigit() else None for code in codes]
+    if numbers in (list(range(len(texts))), list(range(1, len(texts) + 1))):
         return [None] * len(texts)
     return [band_named(text) for text in texts]
 

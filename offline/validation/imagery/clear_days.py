@@ -48,7 +48,7 @@ class Features:
             + (f" ({count - 1} more like it)" if count > 1 else "")
             for kind, count in counts.most_common(3)
         )
-        return f"no clear date over the fields. {'; '.join(causes)}"
+        return f"no clear date over the fields: {'; '.join(causes)}"
 
 
 class _Fields:

@@ -16,6 +16,7 @@ from .dates import days_named
 from .pixels import open_raster
 from .scene import (
     BASELINE_OFFSET,
+    DN_PER_REFLECTANCE,
     Catalogue,
     Layer,
     Metadata,
@@ -59,9 +60,11 @@ def find_in_folder(folder: Path, stack_bands: Sequence[str] = ()) -> Catalogue:
     parts = []
     for file in rasters:
         try:
-            parts += _parts(file, days[str(file.path)], sidecars, stack_bands)
+            part = _part(file, days[str(file.path)], sidecars, stack_bands)
         except InputError as error:
             unusable[str(file.path)] = str(error)
+        else:
+            parts += [part] if part else []
     return Catalogue(_join(parts), unusable)
 
 
@@ -103,22 +106,43 @@ def _sidecar(file: _File) -> Metadata | None:
         return None
 
 
-def _parts(
+def _part(
     file: _File,
     days: list[date],
     sidecars: dict[PurePosixPath, list[Metadata]],
     stack_bands: Sequence[str],
-) -> list[tuple[float, Scene]]:
-    """The file as part of a scene, with its cell size; nothing if it holds no band of use."""
+) -> tuple[float, Scene] | None:
+    """The file's cell size, and the file as part of a scene; `None` if it has no band of use."""
     if "MSIL1C" in str(file.path):
         raise InputError("is Level-1C, not corrected for the atmosphere: get the L2A product")
     with open_raster(file.location) as raster:
-        # Previews and masks are 8-bit, and so are the classes; reflectance never is.
-        is_8_bit = raster.dtypes[0] == "uint8"
-        bands = bands_described(raster.descriptions)
+        bands = _bands(file.path, raster.descriptions, raster.dtypes[0] == "uint8", stack_bands)
         offset, cell_size = raster.offsets[0], raster.res[0]
+    layers = {band: Layer(file.location, index) for index, band in enumerate(bands, 1) if band}
+    if not layers:
+        return None
+    if len(layers) < sum(map(bool, bands)):
+        raise InputError("has a band twice: give each day a stack of its own")
+    metadata = _metadata(file.path, days, sidecars)
+    if metadata.offset is None and offset in (
+        BASELINE_OFFSET,
+        BASELINE_OFFSET * DN_PER_REFLECTANCE,
+    ):
+        metadata = Metadata(metadata.day, offset=Offset(BASELINE_OFFSET, "the file's own tags"))
+    return cell_size, Scene(str(file.path), metadata, layers)
+
+
+def _bands(
+    path: PurePosixPath,
+    descriptions: tuple[str | None, ...],
+    is_8_bit: bool,
+    stack_bands: Sequence[str],
+) -> list[str | None]:
+    """Previews, masks and the classes are 8-bit; reflectance never is."""
+    bands = bands_described(descriptions)
     if len(bands) == 1:
-        bands = [bands[0] or band_named(file.path.stem) or band_named(file.path.parent.name)]
+        folder = "" if without_band(path.parent.name) else path.parent.name
+        bands = [bands[0] or band_named(path.stem) or band_named(folder)]
     elif not any(band in BANDS for band in bands) and not is_8_bit:
         if not stack_bands:
             raise InputError(
@@ -128,17 +152,9 @@ def _parts(
         if len(stack_bands) > len(bands):
             raise InputError(f"has {len(bands)} bands, but --bands names {len(stack_bands)}")
         bands = [band_named(name) for name in stack_bands]
-    layers = {
-        band: Layer(file.location, index)
-        for index, band in reversed(list(enumerate(bands, 1)))
-        if band and not (is_8_bit and band in BANDS)
-    }
-    if not layers:
-        return []
-    metadata = _metadata(file.path, days, sidecars)
-    if metadata.offset is None and offset in (BASELINE_OFFSET, -1000):
-        metadata = Metadata(metadata.day, offset=Offset(BASELINE_OFFSET, "the file's own tags"))
-    return [(cell_size, Scene(str(file.path), metadata, layers))]
+    if is_8_bit and any(band in BANDS for band in bands):
+        raise InputError("is an 8-bit picture, not reflectance: export it as 16-bit or float")
+    return bands
 
 
 def _metadata(

@@ -9,6 +9,7 @@ from scipy import stats
 from scipy.spatial.distance import cdist, pdist
 from sklearn.cross_decomposition import PLSRegression
 from sklearn.model_selection import train_test_split
+from yieldstream.offline.readers import read
 from yieldstream.offline.statistics import describe
 from yieldstream.offline.validation.distributions import transformed, yield_bands
 from yieldstream.offline.validation.models import FOLDS, Score, Split, block_folds
@@ -68,6 +69,13 @@ def test_bands_use_the_unscaled_mad_and_hold_their_upper_edge():
     even = yield_bands(np.arange(0.5, 2000))
     for column in ("cv_median_pct", "even_cv_median_pct"):
         assert even[column].tolist() == pytest.approx([50, 16.7, 10, 7.1], abs=0.05)
+
+
+def test_real_grain_logs_give_the_studys_cv_median(shared):
+    paths = ["agleader-soy/sample1.txt", "agleader-corn/sample3.txt", "sms-wheat-3combines"]
+    values = read([shared / "data" / path for path in paths]).records["yield_kg_ha"].to_numpy()
+    measured = yield_bands(values[values > 0])["cv_median_pct"][2:8]
+    assert measured.tolist() == pytest.approx([10.0, 7.2, 5.5, 4.6, 3.9, 3.3], abs=1)
 
 
 def test_the_radius_sweep_equals_brute_force():

@@ -81,6 +81,7 @@ def test_band_names(name, expected):
 
 def test_descriptions_that_only_count_name_no_band():
     assert bands_described(("b1", "b2", "b3")) == [None] * 3
+    assert bands_described(("band0", "band1", "band2")) == [None] * 3
     assert bands_described(("Band 1", "Band 2")) == [None] * 2
     assert bands_described(("B2", "B3", "QA60")) == ["B02", "B03", None]
 
@@ -217,6 +218,9 @@ def test_bad_files_are_named_and_the_rest_goes_on(tmp_path):
     good = write_stack(tmp_path / "20230501.tif")
     write_stack(tmp_path / "20230502.tif", grid=SOUTHERN)
     write_stack(tmp_path / "undated.tif")
+    write_stack(tmp_path / "20230506.tif", names=("B4", "B8", "B4"))
+    write_raster(tmp_path / "20230507_B04.tif", [40], dtype="uint8")
+    write_raster(tmp_path / "plot B4/20230508_NDVI.tif", [8000])
     (tmp_path / "20230503.tif").write_bytes(good.read_bytes()[:100])
     (tmp_path / "20230504.zip").write_bytes(b"PK")
     (tmp_path / "notes.json").write_text("[")
@@ -231,7 +235,9 @@ def test_bad_files_are_named_and_the_rest_goes_on(tmp_path):
         "cannot be read as GeoTIFF or JPEG 2000",
         "cannot be read as GeoTIFF or JPEG 2000",
         "cannot be read as a zip",
+        "has a band twice",
         "has no date",
+        "is an 8-bit picture, not reflectance",
         "shows another place",
         "used",
     ]

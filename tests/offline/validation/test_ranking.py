@@ -3,6 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from yieldstream.firmware_sim.scenario import Scenario
 from yieldstream.offline.cleaning.settings import PROTOCOLS, CleanSettings
 from yieldstream.offline.fields.plan import FieldPlan
 from yieldstream.offline.validation import ranking
@@ -12,6 +13,7 @@ from yieldstream.offline.validation.field_study import study_field
 from yieldstream.offline.validation.result import Answer
 from yieldstream.stream.errors import SettingsError
 
+from benchmarks.bench_validation import NEAR, trial
 from tests.offline.validation.support import make_field
 
 
@@ -44,12 +46,23 @@ def test_a_poor_patch_cut_off_is_an_erased_zone_even_when_filled_in(patchy):
     assert not any(patchy.levels[name].zones for name in ("raw", "P0", "PP", "auto"))
 
 
+def test_a_failed_patch_is_erased_by_dropping_zeros():
+    levels = noisy(lambda east, south: ~square(east, south, 80, 130)).levels
+    assert [levels[name].erased.sum() for name in ("raw", "P0", "auto")] == [0, 25, 0]
+
+
 def test_spikes_and_a_low_rim_are_no_zone():
     def share_of(east, south):
         spikes = np.where(np.arange(len(east)) % 37, 1, 1.9)
         return spikes * np.where(south < 15, 0.05, 1)
 
     assert not any(level.zones for level in noisy(share_of).levels.values())
+
+
+@pytest.mark.parametrize(("share", "zones"), [(0.0, 0), (0.3, 0), (0.7, 1), (1.3, 1)])
+def test_one_pass_is_a_zone_only_if_a_crop_could_yield_so(share, zones):
+    striped = noisy(lambda east, south: np.where((east > 100) & (east < 110), share, 1))
+    assert striped.levels["G1.0"].zones == zones
 
 
 def test_the_shares_removed(patchy):
@@ -67,6 +80,12 @@ def test_levels_that_empty_a_drought_field_are_not_compared():
     assert set(dataset.compared) <= {"raw", "P0", "natale", "auto"}
     answer = Answer(ranking.rank(ranking.evidence(dataset, analyse(dataset))))
     assert answer.row(answer.recommended)["pixels_removed_pct"] < 10
+
+
+@pytest.mark.parametrize("seed", [301, 302, 303])
+def test_on_simulated_fields_the_recommended_map_is_near_the_truest(seed):
+    answer, errors = trial(Scenario.random(seed, hectares=8, rate_hz=1), with_scenes=False)
+    assert errors[answer.recommended] <= NEAR * errors.min()
 
 
 def evidence(**changes):
