@@ -15,7 +15,7 @@ from .export import CRS, records_table
 from .fields import split_fields
 from .fields.boundaries import read_boundaries
 from .harvest import Harvest
-from .readers import find_sources
+from .readers import find_sources, read
 from .readers.sources import Inputs
 from .season.folders import slug
 from .season.job import Job
@@ -29,7 +29,7 @@ Totals = Path | str | Mapping[str, Weighed] | None
 
 
 def clean(
-    harvest: Harvest,
+    harvest: Harvest | Inputs,
     protocol: str = "auto",
     *,
     boundaries: Path | str | None = None,
@@ -45,6 +45,7 @@ def clean(
     from .cleaning.protocols import clean_field
 
     (cleaning,) = shared_out(settings | {"protocol": protocol}, CleanSettings)
+    harvest = harvest if isinstance(harvest, Harvest) else read(harvest)
     totals, fields = _totals(weighed), split_fields(harvest, boundaries, standard_moisture_pct)
     if message := unmatched(totals, [field.name for field in fields]):
         raise InputError(message)
@@ -87,7 +88,7 @@ def finalize(
     stop the rest: it is logged and listed under `failed`. If no input can be read, this raises.
     """
     reading, cleaning = shared_out(settings | {"protocol": protocol}, ReadOptions, CleanSettings)
-    job = Job(Path(out).absolute(), reading, cleaning, format.lower(), units.lower(), report)
+    job = Job(Path(out).resolve(), reading, cleaning, format.lower(), units.lower(), report)
     summary = run(
         job,
         find_sources(inputs),

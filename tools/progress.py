@@ -1,19 +1,20 @@
 """Progress on stderr: a bar in a terminal, a line now and then in a log."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from time import monotonic
+from typing import TYPE_CHECKING
 
-Progress = Callable[[str, int, int], None]
-"""Takes a stage's name, how many of its parts are done, and how many there are."""
+if TYPE_CHECKING:
+    from ..offline.season.workers import Progress
 
 LINE_EVERY_S = 5.0
 
 
 @contextmanager
-def show_progress() -> Iterator[Progress]:
+def show_progress() -> Iterator["Progress"]:
     if not sys.stderr.isatty():
         yield _lines()
         return
@@ -36,7 +37,7 @@ def show_progress() -> Iterator[Progress]:
         yield update
 
 
-def _lines() -> Progress:
+def _lines() -> "Progress":
     began: dict[str, tuple[float, int]] = {}
     printed_s = 0.0
 

@@ -64,4 +64,5 @@ def _footprints(records: pd.DataFrame, epsg: int) -> NDArray[np.object_] | None:
     import shapely
 
     shapes = shapely.from_wkb(records["footprint"].to_numpy(dtype=object), on_invalid="ignore")
-    return shapely.transform(shapes, to_metres(epsg).transform, interleaved=False)
+    project = to_metres(epsg).transform
+    return shapely.transform(shapes, lambda points: np.column_stack(project(*points.T)))

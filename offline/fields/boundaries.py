@@ -45,7 +45,7 @@ def read_boundaries(path: Path | str, crs: str | None = None) -> Boundaries:
     from ..readers.shapes import read_outlines
 
     outlines, stem = read_outlines(Path(path), crs), Path(path).stem
-    parts: dict[str, list[object]] = {}
+    parts: dict[str, list[Any]] = {}
     for number, (attributes, shape) in enumerate(outlines, 1):
         name = _name(attributes) or (stem if len(outlines) == 1 else f"{stem} {number}")
         parts.setdefault(name, []).append(shapely.make_valid(shape))

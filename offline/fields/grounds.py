@@ -86,11 +86,14 @@ def _loose_grounds(
     size[loose] = 1 + numbered(grain, total(piece, patches.records[loose]), -piece)
     whole_source = (size == greatest(source, size))[loose]
     whole_name = ((size == greatest(name, size)) & (name > 0))[loose]
+    # So is a good part of a small file.
+    weighty = grain >= np.maximum(5, total(source, patches.grain)[loose] / 4)
+    short = cells <= LONE_PASS_CELLS
     stands_alone = (touched == 0) & (
         (total(piece, whole_source) > 0)
+        | ((wide | short) & (grain > 0) & (total(piece, whole_name | weighty) > 0))
         | (wide & (grain >= SMALL_FIELD_RECORDS))
-        | ((wide | (cells <= LONE_PASS_CELLS)) & (grain > 0) & (total(piece, whole_name) > 0))
-        | ((cells > 2) & (cells <= LONE_PASS_CELLS) & (grain >= LONE_PASS_RECORDS))
+        | (short & (cells > 2) & (grain >= LONE_PASS_RECORDS))
     )
     joins = (grain > 0) & (touched > 0) & (wide | ((touched == 1) & (cells <= ARM_CELLS)))
     own = np.where(stands_alone, ground.max() + 1 + piece, -1)

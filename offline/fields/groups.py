@@ -17,7 +17,9 @@ def numbered(*columns: NDArray[np.generic]) -> Indices:
 
 def total(group: Indices, weights: NDArray[np.generic] | None = None) -> Floats:
     """For each row, the sum of its group."""
-    return np.bincount(group, None if weights is None else weights.astype(float))[group] * 1.0
+    return np.bincount(group, None if weights is None else weights.astype(float))[group].astype(
+        float
+    )
 
 
 def greatest(group: Indices, values: Floats) -> Floats:

@@ -54,10 +54,10 @@ def _on_one_ground(patches: Patches, source: Indices, is_grain: Flags) -> tuple[
     year = patches.year
     days = np.unique(patches.day[~np.isnan(patches.day)])
     resumed = days[1:][np.diff(days) > PAUSE_DAYS]
-    spell = np.where(np.isnan(patches.day), -year, np.searchsorted(resumed, patches.day, "right"))
+    stretch = np.where(np.isnan(patches.day), -year, np.searchsorted(resumed, patches.day, "right"))
     spells = [
         _Spell(rows, int(year[rows].min()), patches.day[rows].mean())
-        for rows in (spell == number for number in np.unique(spell[~np.isnan(spell)]))
+        for rows in (stretch == number for number in np.unique(stretch[~np.isnan(stretch)]))
     ]
     spells.sort(key=lambda spell: (spell.after_reset, -patches.grain[spell.rows].sum()))
     season = np.full(len(patches), -1)
@@ -72,7 +72,8 @@ def _on_one_ground(patches: Patches, source: Indices, is_grain: Flags) -> tuple[
     for number in np.unique(source[season < 0]):
         dated = (source == number) & (season >= 0)
         season[(source == number) & ~dated] = np.bincount(season[dated], minlength=1).argmax()
-    return season, np.array([spell.year for spell in leading] or [np.nan], dtype=float)[season]
+    years: list[float] = [leader.year for leader in leading]
+    return season, np.array(years or [np.nan], dtype=float)[season]
 
 
 def _apart(spell: _Spell, other: _Spell, patches: Patches, is_grain: Flags) -> bool:

@@ -105,14 +105,17 @@ def survey(records: pd.DataFrame, boundaries: Boundaries | None) -> tuple[Survey
     first = np.flatnonzero(starts)[np.unique(run_patch, return_index=True)[1]]
     count = np.bincount(patch).astype(float)
     patches = Patches(
-        label[first],
-        boundary[first],
-        state[first],
-        count,
-        np.bincount(patch, grain).astype(float),
-        *(np.bincount(patch, values) / count for values in (lon, lat, time_s, record)),
-        day[first],
-        year[first],
+        label=label[first],
+        boundary=boundary[first],
+        state=state[first],
+        records=count,
+        grain=np.bincount(patch, grain).astype(float),
+        lon=np.bincount(patch, lon) / count,
+        lat=np.bincount(patch, lat) / count,
+        time_s=np.bincount(patch, time_s) / count,
+        record=np.bincount(patch, record) / count,
+        day=day[first],
+        year=year[first],
     )
     return Survey(labels, patches), patch
 

@@ -1,6 +1,5 @@
 """All that a worker needs to know about the run that it takes part in."""
 
-import json
 from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
@@ -11,6 +10,7 @@ from ...stream.errors import SettingsError
 from ...stream.read_options import ReadOptions
 from ..cleaning.settings import CleanSettings
 from ..units import SYSTEMS
+from .summary import as_json
 
 FORMATS = ("gpkg", "csv", "shp", "parquet")
 
@@ -39,9 +39,7 @@ class Job:
 
     def settings(self) -> dict[str, Any]:
         shown = {"format": self.format, "units": self.units, "report": self.report}
-        return json.loads(
-            json.dumps(vars(self.cleaning) | vars(self.reading) | shown, default=dict)
-        )
+        return as_json(vars(self.cleaning) | vars(self.reading) | shown)
 
 
 @cache

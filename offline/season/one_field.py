@@ -78,16 +78,20 @@ def _write(
             page, thumbnail = field_page(cleaned, summary, job.settings(), units, version())
             (stage / "report.html").write_text(page, encoding="utf-8")
         files = {path.name: _checksum(path) for path in sorted(stage.iterdir())}
-        state = {"fingerprint": fingerprint, "files": files}
-        text = json.dumps(state | {"summary": summary, "thumbnail": thumbnail})
-        (stage / _STATE).write_text(text, encoding="utf-8")
-    return json.loads(text, parse_constant=lambda _: None)
+        state = {
+            "fingerprint": fingerprint,
+            "files": files,
+            "summary": summary,
+            "thumbnail": thumbnail,
+        }
+        (stage / _STATE).write_text(json.dumps(state), encoding="utf-8")
+    return state
 
 
 def _earlier(folder: Path, fingerprint: str) -> dict[str, Any] | None:
     """The state that an earlier run left, if it had the same input and its files are intact."""
     try:
-        state = json.loads((folder / _STATE).read_bytes(), parse_constant=lambda _: None)
+        state = json.loads((folder / _STATE).read_bytes())
         same = state["fingerprint"] == fingerprint and all(
             _checksum(folder / name) == checksum for name, checksum in state["files"].items()
         )
@@ -99,7 +103,7 @@ def _earlier(folder: Path, fingerprint: str) -> dict[str, Any] | None:
 def _fingerprint(field: Field, job: Job, weighed: Weighed | None) -> str:
     about = version(), job.settings(), weighed, field.name, field.crop, field.year, field.basis
     digest = hashlib.sha256(json.dumps([*about, *field.records], sort_keys=True).encode())
-    digest.update(field.set_aside)
+    digest.update(field.set_aside.tobytes())
     for name, column in field.records.items():
         if isinstance(column.dtype, pd.CategoricalDtype):
             digest.update(json.dumps(list(column.array.categories)).encode())
@@ -107,7 +111,7 @@ def _fingerprint(field: Field, job: Job, weighed: Weighed | None) -> str:
         elif name == "footprint":
             digest.update(b"".join(shape or b"-" for shape in column))
         else:
-            digest.update(np.ascontiguousarray(column))
+            digest.update(column.to_numpy().tobytes())
     return digest.hexdigest()
 
 

@@ -6,11 +6,12 @@ import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
-from ...stream.errors import OutputError
+from ...stream.errors import InputError, OutputError
 from ..cleaning.settings import EVERY_MACHINE, Weighed
 from ..fields.boundaries import Boundaries
 from ..outputs import refuse_foreign, staged, withdraw, writing_to, written
@@ -19,7 +20,7 @@ from .folders import folder_names
 from .job import Job, version
 from .one_field import OWNER, FieldTask, Finished, finalize_field
 from .spill import Season, park_season
-from .summary import Summary
+from .summary import Summary, as_json
 from .task_totals import compare_totals, counted_tasks
 from .weighbridge import total_for, unmatched
 from .workers import Failure, Progress, Workers
@@ -37,16 +38,20 @@ def run(
     workers: Workers,
     progress: Progress,
 ) -> Summary:
+    sources = [source for source in sources if source.given or not _is_result(source.path, job.out)]
+    if not sources:
+        raise InputError(f"{job.out} holds only results: give another --out to clean them again")
     with _sole_use(job), workers:
         refuse_foreign(job.out, ["summary.json", *(["report.html"] if job.report else [])])
         season = park_season(
             sources, job.reading, boundaries, job.work, workers, progress, job.report
         )
         finished, failures = _finalize_fields(job, season, weighed, workers, progress)
-        summary = _summary(job, season, finished, failures, weighed)
+        summary = as_json(_summary(job, season, finished, failures, weighed))
         with staged(job.out, "finalize", job.work) as stage:
-            text = json.dumps(summary, indent=2, allow_nan=False)
-            (stage / "summary.json").write_text(text + "\n", encoding="utf-8")
+            (stage / "summary.json").write_text(
+                json.dumps(summary, indent=2) + "\n", encoding="utf-8"
+            )
             if job.report:
                 from ..report.season import season_page
 
@@ -63,6 +68,10 @@ def run(
                 ):
                     withdraw(folder, OWNER)
     return summary
+
+
+def _is_result(path: Path, out: Path) -> bool:
+    return path.resolve().is_relative_to(out) and path.name in written(path.parent, OWNER)
 
 
 @contextmanager
@@ -123,7 +132,9 @@ def _finalize_fields(
 
 def _reading_order(name: str) -> list[Any]:
     """Field 2 comes before field 10."""
-    return [part.zfill(20) for part in re.split(r"(\d+)", name.casefold())]
+    return [
+        part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", name.casefold())
+    ]
 
 
 def _summary(

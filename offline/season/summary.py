@@ -1,5 +1,6 @@
 """What `summary.json` says of a field, and which fields need a look first."""
 
+import json
 from collections.abc import Iterator
 from typing import Any
 
@@ -51,7 +52,12 @@ def field_summary(
     if units != METRIC:
         summary["area_ac"] = units.area(cleaned.area_ha)
         summary[f"mean_{units.yields.name.replace('/', '_')}"] = units.yields(cleaned.mean_kg_ha)
-    return summary
+    return as_json(summary)
+
+
+def as_json(value: Any) -> Any:
+    """What JSON makes of it, with null for a number that is not finite."""
+    return json.loads(json.dumps(value, default=dict), parse_constant=lambda _: None)
 
 
 def _warnings(cleaned: CleanedField) -> Iterator[str]:

@@ -10,14 +10,13 @@ from itertools import islice
 from typing import Any, NamedTuple, Self
 
 from ...stream.errors import InputError, SettingsError, YieldstreamError
-from .startup import tune_process
+from .startup import start_worker
 
 Progress = Callable[[str, int, int], None]
 """Takes a stage's name, how many of its parts are done, and how many there are."""
 
 CONNECT_S = 10
-_IDLE_S = 20
-"""A process that has lost its parent ends after this long."""
+_IDLE_S = 120
 
 
 class Failure(NamedTuple):
@@ -33,10 +32,12 @@ class Workers:
             raise SettingsError(f"jobs must be 1 or more, not {jobs}")
         affinity = getattr(os, "sched_getaffinity", None)
         self.jobs = jobs or (len(affinity(0)) if affinity else os.cpu_count() or 1)
-        self._client = _connect(scheduler) if scheduler else None
+        self._scheduler = scheduler
+        self._client: Any = None
         self._pool: Any = None
 
     def __enter__(self) -> Self:
+        self._client = _connect(self._scheduler) if self._scheduler else None
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -98,7 +99,7 @@ class Workers:
         from loky import get_reusable_executor
 
         # The library replaces a pool that has broken.
-        self._pool = get_reusable_executor(self.jobs, timeout=_IDLE_S, initializer=tune_process)
+        self._pool = get_reusable_executor(self.jobs, timeout=_IDLE_S, initializer=start_worker)
         try:
             return self._pool.submit(action, task)
         except BrokenProcessPool as error:
@@ -111,7 +112,6 @@ class Workers:
     ) -> Iterator[tuple[int, Any]]:
         from distributed import KilledWorker, as_completed
 
-        assert self._client
         futures = [self._client.submit(action, task, pure=False) for task in tasks]
         places = {future.key: place for place, future in enumerate(futures)}
         finished = as_completed(futures, loop=self._client.loop)

@@ -115,6 +115,14 @@ def test_no_line_on_the_globe_parts_a_field(split, lon, lat):
     assert np.ptp(field.x_m) < 130
 
 
+def test_a_tiny_file_can_hold_two_fields(split):
+    tiny = {"across": 16, "along": 10}
+    assert sizes(split(day=log(passes(**tiny), passes(east=900, **tiny)))) == {
+        "day 1": 10,
+        "day 2": 10,
+    }
+
+
 def test_adjoining_fields_are_parted_by_their_names_alone(split):
     named = log(passes(field="A"), passes(east=120, field="B"), passes(east=240, field="C"))
     assert sizes(split(day=named)) == {"A": FULL, "B": FULL, "C": FULL}

@@ -18,7 +18,7 @@ LEVEL = "G1.0L2.5"
 
 def records_of(path):
     if path.suffix == ".csv":
-        table = pd.read_csv(path)
+        table = pd.read_csv(path, dtype={"reason": str})
     elif path.suffix == ".parquet":
         table = pd.read_parquet(path)
     else:

@@ -1,5 +1,7 @@
 import os
 import socket
+import subprocess
+import sys
 
 import psutil
 import pytest
@@ -74,5 +76,20 @@ def test_a_scheduler_that_does_not_answer_is_named(monkeypatch):
     monkeypatch.setattr("yieldstream.offline.season.workers.CONNECT_S", 0.2)
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
-        with pytest.raises(InputError, match="no scheduler answers"):
-            Workers(scheduler=f"tcp://127.0.0.1:{silent.getsockname()[1]}")
+        address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
+        with pytest.raises(InputError, match="no scheduler answers"), Workers(scheduler=address):
+            pass
+
+
+def test_workers_end_with_a_parent_that_is_killed():
+    script = (
+        "import time; from yieldstream.offline.season.workers import Workers\n"
+        "nap = lambda seconds, threads: time.sleep(seconds)\n"
+        "tell = lambda stage, done, total: done and print(flush=True)\n"
+        "Workers(2).results('', nap, [0, 99, 99], True, tell)"
+    )
+    with psutil.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE) as parent:
+        parent.stdout.readline()
+        parent.kill()
+        # The pipe closes only when the workers, who share it, have ended too.
+        assert parent.communicate(timeout=60)[0] == b""
