@@ -27,7 +27,20 @@ DECIMALS = {
     "speed_m_s": 3,
     "moisture_pct": 2,
 }
-CSV_COLUMNS = ["time", "lon", "lat", "yield_kg_ha", "flow_kg_s", "speed_m_s", "width_m", "header_down", "moisture_pct", "machine", "field", "crop"]
+CSV_COLUMNS = [
+    "time",
+    "lon",
+    "lat",
+    "yield_kg_ha",
+    "flow_kg_s",
+    "speed_m_s",
+    "width_m",
+    "header_down",
+    "moisture_pct",
+    "machine",
+    "field",
+    "crop",
+]
 
 
 @dataclass(frozen=True)

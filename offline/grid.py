@@ -73,6 +73,13 @@ class YieldMap:
     """NaN where it cannot be told."""
 
 
+def grown(mask: Flags) -> Flags:
+    """The pixels of a mask and the eight around each."""
+    padded = np.pad(mask, 1)
+    across = padded[:, :-2] | padded[:, 1:-1] | padded[:, 2:]
+    return across[:-2] | across[1:-1] | across[2:]
+
+
 def field_grid(field: Field) -> Grid:
     """The grid that all protocols' maps of a field share. Records set aside do not stretch it."""
     present = field.set_aside == 0

@@ -8,7 +8,10 @@ import pyogrio.raw
 import shapely
 
 LB, FT, ACRE_HA = 0.45359237, 0.3048, 0.40468564224
-PLAIN_HEADER = "time,lon,lat,yield_kg_ha,flow_kg_s,speed_m_s,width_m,header_down,moisture_pct,machine,field,crop"
+PLAIN_HEADER = (
+    "time,lon,lat,yield_kg_ha,flow_kg_s,speed_m_s,width_m,header_down,"
+    "moisture_pct,machine,field,crop"
+)
 
 
 def harvest(rows=300, lon=-4.7, lat=41.6, mean_kg_ha=6000.0, width_m=9.0):

@@ -6,10 +6,17 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...stream.reasons import Reason
-from ..field import Field, Reasons
+from ..field import Field, Flags, Reasons
 from ..grid import PIXEL_M, Shares, logged_shares
 from .discs import disc_quartiles
-from .limits import crop_ceiling_kg_ha, field_quartiles, iqr_limits, mark, mark_beyond_3sd
+from .limits import (
+    crop_ceiling_kg_ha,
+    field_quartiles,
+    iqr_limits,
+    mark,
+    mark_beyond_3sd,
+    mark_outside,
+)
 from .result import CleanedField
 from .settings import CleanSettings
 
@@ -24,7 +31,7 @@ def clean_by_levels(
 ) -> dict[str, CleanedField]:
     """The field under each level. One pass over the discs and one gridding serve them all."""
     shares = logged_shares(field)
-    area_ha = _harvested_ha(field, shares)
+    area_ha = harvested_ground(field, shares)[1]
     machines = field.machines[1]
     cleaned = {}
     for level, reasons in level_reasons(field, levels, settings, threads).items():
@@ -89,19 +96,18 @@ def _within_limits(field: Field, settings: CleanSettings, floor_kg_ha: float) ->
         ceiling_kg_ha = STUDY_CEILING_KG_HA if studied else crop_ceiling_kg_ha(field.crop)
     reasons = field.unusable()
     mark(reasons, field.raw_kg_ha == 0, Reason.ZERO_YIELD)
-    mark(reasons, field.raw_kg_ha <= floor_kg_ha, Reason.BELOW_MINIMUM)
-    mark(reasons, field.raw_kg_ha > ceiling_kg_ha, Reason.ABOVE_MAXIMUM)
+    mark_outside(reasons, field.raw_kg_ha, floor_kg_ha, ceiling_kg_ha)
     return reasons
 
 
-def _harvested_ha(field: Field, shares: Shares) -> float:
-    """The ground under the polygons, or the pixels where grain flowed, narrow gaps closed."""
+def harvested_ground(field: Field, shares: Shares) -> tuple[Flags, float]:
+    """The pixels where grain flowed, narrow gaps closed, and the hectares that stands for."""
     cutting = (field.raw_kg_ha > 0) & (field.numbers("header_down") != 0)
     covered = shares.total(shares.weight * cutting[shares.record]).reshape(shares.grid.shape)
-    if field.footprints is not None:
-        return float(np.minimum(covered, PIXEL_M**2).sum() / 10_000)
     cut = covered > 0
-    between = np.zeros_like(cut)
-    between[1:-1] |= cut[:-2] & cut[2:]
-    between[:, 1:-1] |= cut[:, :-2] & cut[:, 2:]
-    return float((cut | between).sum() * PIXEL_M**2 / 10_000)
+    if field.footprints is not None:
+        return cut, float(np.minimum(covered, PIXEL_M**2).sum() / 10_000)
+    closed = cut.copy()
+    closed[1:-1] |= cut[:-2] & cut[2:]
+    closed[:, 1:-1] |= cut[:, :-2] & cut[:, 2:]
+    return closed, float(closed.sum() * PIXEL_M**2 / 10_000)

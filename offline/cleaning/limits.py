@@ -17,6 +17,16 @@ def mark(reasons: Reasons, where: Flags, reason: Reason) -> None:
     reasons[where & (reasons == 0)] = reason
 
 
+def mark_outside(
+    reasons: Reasons, yield_kg_ha: Floats, floor_kg_ha: float | None, ceiling_kg_ha: float | None
+) -> None:
+    """Keeps floor < yield ≤ ceiling."""
+    if floor_kg_ha is not None:
+        mark(reasons, yield_kg_ha <= floor_kg_ha, Reason.BELOW_MINIMUM)
+    if ceiling_kg_ha is not None:
+        mark(reasons, yield_kg_ha > ceiling_kg_ha, Reason.ABOVE_MAXIMUM)
+
+
 def crop_ceiling_kg_ha(crop: str | None) -> float:
     """An unknown crop has no ceiling: it may be forage at 60 t/ha."""
     known = find_crop(crop) if crop else None

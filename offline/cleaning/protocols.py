@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 
 from ..field import Field
+from .auto.protocol import clean_auto
 from .levels import clean_by_levels
+from .natale import clean_natale
 from .result import CleanedField
 from .settings import CleanSettings, Weighed
 from .weighed import scale_to_weighed
@@ -21,4 +23,10 @@ def clean_levels(
     field: Field, protocols: Sequence[str], settings: CleanSettings, threads: int = 1
 ) -> dict[str, CleanedField]:
     """The field under several protocols, sharing the work that they have in common."""
-    return clean_by_levels(field, protocols, settings, threads)
+    levels = [name for name in protocols if name not in ("auto", "natale")]
+    cleaned = clean_by_levels(field, levels, settings, threads) if levels else {}
+    if "natale" in protocols:
+        cleaned["natale"] = clean_natale(field, settings)
+    if "auto" in protocols:
+        cleaned["auto"] = clean_auto(field, settings, threads)
+    return {name: cleaned[name] for name in protocols}

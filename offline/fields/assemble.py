@@ -24,7 +24,9 @@ def assemble(
     x_m, y_m = to_metres(epsg).transform(lon, lat)
     lost = (set_aside == Reason.NO_POSITION) | ~np.isfinite(x_m)
     x_m[lost] = y_m[lost] = np.nan
-    set_aside = np.where(on & given_twice(records, x_m, y_m), Reason.DUPLICATE, set_aside)
+    set_aside = np.where(
+        given_twice(records, np.where(on, x_m, np.nan), y_m), Reason.DUPLICATE, set_aside
+    )
 
     counted = (set_aside == Reason.KEPT) & (numbers(records, "yield_kg_ha") > 0)
     records = on_one_basis(records, counted, plan.crop, standard_moisture_pct)

@@ -44,8 +44,8 @@ def on_one_basis(
 def by_basis(records: pd.DataFrame, counted: Flags) -> dict[str, Flags]:
     """The records of each basis that is left, the commonest first, under its name in words."""
     basis = records["basis"]
-    counts = (basis[counted] if counted.any() else basis).value_counts()
-    present = list(counts.index[counts > 0])
+    counts = basis[counted].value_counts()
+    present = list(counts.index[counts > 0]) or [basis.iloc[0]]
     rows = {name: (basis == name).to_numpy() for name in present}
     rows[present[0]] = ~basis.isin(present[1:]).to_numpy()
     standard_pct = numbers(records, "standard_moisture_pct")

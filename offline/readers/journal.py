@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from ...stream.columns.layout import Layout
-from ...stream.columns.table import Columns, from_records
-from ...stream.journal import Entry, JournalReader
+from ...stream.columns.table import Columns, Texts, from_records
+from ...stream.journal import Entry, JournalReader, Settings
 from ...stream.read_options import ReadOptions
 from ..harvest import SourceInfo
 
@@ -19,15 +19,27 @@ def read(path: Path, options: ReadOptions, info: SourceInfo) -> Iterator[Columns
     info.format = "journal"
     reader = JournalReader(path)
     frames = iter(reader)
-    naming = Layout({}, crop=options.crop)
+    crop_name = Layout({}, crop=options.crop).crop_name
+    replayed = None
     while batch := list(islice(frames, _BATCH_FRAMES)):
-        info.damaged += sum(isinstance(frame, bytes) for frame in batch)
-        entries = [frame for frame in batch if isinstance(frame, Entry)]
+        entries, machines = [], []
+        for frame in batch:
+            if isinstance(frame, Entry):
+                entries.append(frame)
+                # A file that names no machine counts as one, here as when it is read itself.
+                machines.append(frame.record.machine or replayed)
+            elif isinstance(frame, Settings):
+                replayed = frame.source
+            else:
+                info.damaged += 1
         if entries:
             info.rows += len(entries)
             columns = from_records(entry.record for entry in entries)
-            columns["crop"] = columns["crop"].map(naming.crop_name)
-            yield columns | {"record": np.array([entry.number for entry in entries])}
+            yield columns | {
+                "record": np.array([entry.number for entry in entries]),
+                "machine": Texts.of(machines),
+                "crop": columns["crop"].map(crop_name),
+            }
     if reader.damaged:
         info.damaged += reader.damaged
         info.notes.append(f"{reader.damaged_bytes:,} damaged bytes of the journal were passed over")

@@ -141,7 +141,7 @@ class Layout:
         out["crop"] = (texts.get("crop") or Texts.same(None, rows)).map(self.crop_name)
 
     def crop_name(self, word: str | None) -> str | None:
-        crop = find_crop(self.crop_codes.get(word or "", word))
+        crop = find_crop(self.crop_codes.get(word or "", word)) or find_crop(self.crop)
         return crop.name if crop else self.crop or word
 
     def _bushel_kg(self, name: str | None) -> float | None:

@@ -183,8 +183,7 @@ class _Resolver:
     def _crop(self, found: dict[str, Sampled]) -> Crop | None:
         """Settles the crop of rows that name none, and returns the sample's commonest."""
         result, beside, wished = self.result, self.context.crop, self.options.crop
-        known = find_crop(beside) or find_crop(wished)
-        result.crop = known.name if known else wished or beside
+        result.crop = beside if find_crop(beside) else wished or beside
         word = found["crop"].values.map(label).commonest() if "crop" in found else None
         crop = find_crop(result.crop_name(word))
         if wished and crop != find_crop(wished):

@@ -2,7 +2,6 @@ import math
 from datetime import UTC, datetime
 
 import pytest
-
 from yieldstream.stream.columns import cells
 from yieldstream.stream.columns.names import TABLE, match_name
 from yieldstream.stream.columns.units import UNITS, find_unit

@@ -4,12 +4,12 @@ import tracemalloc
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-
-from tests.yield_files import LB, PLAIN_HEADER, agleader_lines, plain_lines
 from yieldstream.stream.errors import InputError, LimitError
 from yieldstream.stream.read_options import ReadOptions
 from yieldstream.stream.record import Record
 from yieldstream.stream.text import TextDecoder
+
+from tests.yield_files import LB, PLAIN_HEADER, agleader_lines, plain_lines
 
 PLAIN, AGLEADER = plain_lines(40), agleader_lines(40)
 
@@ -145,7 +145,7 @@ def test_a_wire_may_leave_positions_and_yield_to_others():
 
 def test_sections_merge_whatever_the_chunks():
     rows = [
-        f"{-4.7 + section * 1e-5},{41.6 + n * 1e-5},{1000 * section},{section},{section},{1.7e9 + n}"
+        f"{-4.7 + section * 1e-5},{41.6 + n / 1e5},{section}000,{section},{section},{1.7e9 + n}"
         for n in range(3)
         for section in (1, 3)
     ]

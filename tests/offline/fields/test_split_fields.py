@@ -235,6 +235,11 @@ def test_bases_that_cannot_be_converted_are_never_mixed(split):
     }
 
 
+def test_records_without_grain_make_no_field_of_their_own_basis(split):
+    empty = log(passes(kg_ha=0, basis="dry"), track([5000], [0], basis="wet"))
+    assert sizes(split(day=empty)) == {"day": FULL}
+
+
 def boundaries(path, **boxes):
     features = []
     for name, (west, east) in boxes.items():

@@ -2,10 +2,10 @@ import random
 
 import numpy as np
 import pytest
-
-from tests.yield_files import harvest, timelog_records, write_taskdata
 from yieldstream.offline.readers import read
 from yieldstream.stream.errors import InputError
+
+from tests.yield_files import harvest, timelog_records, write_taskdata
 
 LOG, RECORDS = harvest(50), timelog_records()
 JUNK = random.Random(3).randbytes(333)

@@ -1,12 +1,12 @@
 import csv
 
 import pytest
-
-from tests.conftest import SHARED
 from yieldstream.offline.readers import read
 from yieldstream.offline.readers.inspection import inspect_inputs
 from yieldstream.stream.errors import AmbiguousInputError
 from yieldstream.stream.read_options import ReadOptions
+
+from tests.conftest import SHARED
 
 TABLE = SHARED / "data" / "expected.tsv"
 EXPECTED = (

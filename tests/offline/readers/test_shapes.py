@@ -7,11 +7,11 @@ import pytest
 import shapely
 from pyarrow import parquet
 from pyproj import CRS, Transformer
-
-from tests.yield_files import ACRE_HA, FT, LB, harvest, write_shapes
 from yieldstream.offline.readers import read
 from yieldstream.offline.readers.shapes import read_outlines
 from yieldstream.stream.errors import AmbiguousInputError, InputError
+
+from tests.yield_files import ACRE_HA, FT, LB, harvest, write_shapes
 
 LOG = harvest()
 X, Y = Transformer.from_crs(4326, 32630, always_xy=True).transform(LOG.lon, LOG.lat)

@@ -4,8 +4,13 @@ import pickle
 import shutil
 import zipfile
 
+import pandas as pd
 import pytest
 import shapely
+from yieldstream.offline.readers import find_sources, limits, read
+from yieldstream.stream.errors import InputError, LimitError
+from yieldstream.stream.journal.writer import JournalWriter
+from yieldstream.stream.record import Record
 
 from tests.yield_files import (
     PLAIN_HEADER,
@@ -15,10 +20,6 @@ from tests.yield_files import (
     write_shapes,
     write_taskdata,
 )
-from yieldstream.offline.readers import find_sources, limits, read
-from yieldstream.stream.errors import InputError, LimitError
-from yieldstream.stream.journal.writer import JournalWriter
-from yieldstream.stream.record import Record
 
 PLAIN = "\n".join([PLAIN_HEADER, *plain_lines(20)])
 
@@ -126,3 +127,17 @@ def test_inspect_tells_what_was_read_and_what_failed(run, farm):
     done = run("inspect", farm, status=1)
     assert "141" in done.stdout
     assert "broken.csv: it is binary" in done.stderr
+
+
+@pytest.mark.parametrize("form", ["gpkg", "csv", "shp", "parquet"])
+def test_our_own_results_read_back_as_the_raw_log(tmp_path, form):
+    from yieldstream.offline import finalize
+
+    lines = [line.replace(",C1,", ",=1+1,") for line in plain_lines()]
+    (tmp_path / "log.csv").write_text("\n".join([PLAIN_HEADER, *lines]))
+    finalize(
+        [tmp_path / "log.csv"], out=tmp_path / "maps", protocol="G1.0", format=form, report=False
+    )
+    first, again = (read(tmp_path / name).records for name in ("log.csv", "maps"))
+    names = [name for name in first if name != "source"]
+    pd.testing.assert_frame_equal(again[names], first[names])

@@ -5,8 +5,6 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-
-from tests.yield_files import PLAIN_HEADER, agleader_lines, plain_lines
 from yieldstream.offline.harvest import SourceInfo, harvest_table, join_tables
 from yieldstream.offline.readers import iter_records, read
 from yieldstream.offline.readers.sheets import read_rows
@@ -18,10 +16,13 @@ from yieldstream.stream.read_options import ReadOptions
 from yieldstream.stream.record import Record
 from yieldstream.stream.text import TextDecoder
 
+from tests.yield_files import PLAIN_HEADER, agleader_lines, plain_lines
+
 CLEAN = "\n".join([PLAIN_HEADER, *plain_lines(60)]).replace("North", "Süd") + "\n"
 ROWS = [line.split(",") for line in CLEAN.splitlines()]
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
-UNIT_ROW = "Time,Lon,Lat,Yield,Flow,Speed,Width,Header,Moisture,Machine,Field,Crop\n,,,kg/ha,kg/s,m/s,m,,%,,,"
+UNIT_ROW = "Time,Lon,Lat,Yield,Flow,Speed,Width,Header,Moisture,Machine,Field,Crop\n"
+UNIT_ROW += ",,,kg/ha,kg/s,m/s,m,,%,,,"
 SAVED = {
     "cr": CLEAN.replace("\n", "\r").encode(),
     "crlf, bom": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),

@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from pyproj import Transformer
-
-from tests.yield_files import ACRE_HA, FT, LB, harvest, write_csv
 from yieldstream.offline.readers import read
 from yieldstream.stream.errors import AmbiguousInputError, InputError, SettingsError
+
+from tests.yield_files import ACRE_HA, FT, LB, harvest, write_csv
 
 SPAIN, IOWA = harvest(), harvest(lon=-93.2, lat=41.5)
 

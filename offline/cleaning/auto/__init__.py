@@ -1,0 +1,1 @@
+"""The default protocol: correct what has a known cause, then judge what is left."""

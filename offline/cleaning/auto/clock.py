@@ -1,0 +1,87 @@
+"""The order in which a machine logged its records, and the time between them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...field import Field, Flags, Floats, Indices
+from .windows import median_of, running_mean
+
+USUAL_SPEED_M_S = 1.8
+
+
+class Clock(NamedTuple):
+    interval_s: Floats
+    """Since the record before."""
+    gap: Flags
+    """Logging had paused before this record."""
+    when_s: Floats
+    """Never falls, and is comparable between machines if they know the date."""
+    assumed: bool
+    """The log has no time and no speed, so a steady rate was assumed."""
+
+
+def in_logged_order(field: Field, records: Indices) -> Indices:
+    """One machine's records in the order that makes the shortest track, the file's if in doubt."""
+
+    def length_m(order: Indices) -> float:
+        steps_m = np.hypot(np.diff(field.x_m[order]), np.diff(field.y_m[order]))
+        return float(np.minimum(steps_m, 50).sum())
+
+    best = records
+    for column in ("time_s", "sequence"):
+        key = field.numbers(column)[best]
+        steps = np.diff(key)
+        if np.isfinite(key).all() and (steps < 0).any():
+            by_key = best[np.argsort(key, kind="stable")]
+            newest_first = (steps < 0).sum() > (steps > 0).sum()
+            if length_m(by_key) < length_m(best) * (1.02 if newest_first else 0.98):
+                best = by_key
+    return best
+
+
+def read_clock(field: Field, records: Indices, step_m: Floats) -> Clock:
+    """From time stamps, the logged interval, the speed or the steps: the first that is there."""
+    time_s, logged_s = field.numbers("time_s")[records], field.numbers("interval_s")[records]
+    stamped_s = np.diff(time_s, prepend=np.nan)
+    stamped = np.mean(stamped_s > 0) > 0.04 and median_of(stamped_s[stamped_s > 0]) <= 30
+    gap, assumed = np.zeros(len(records), bool), False
+    logged = (logged_s > 0) & (logged_s <= 30)
+    if logged.mean() > 0.5:
+        interval_s = np.where(logged, logged_s, np.median(logged_s[logged]))
+        if stamped:
+            gap = (stamped_s < 0) | (stamped_s > interval_s + np.maximum(interval_s, 2))
+    elif stamped:
+        usual_s = median_of(stamped_s[stamped_s > 0])
+        gap = (stamped_s < 0) | (stamped_s > usual_s + max(1.5 * usual_s, 3))
+        interval_s = _unrounded(stamped_s, step_m, ~gap & (stamped_s >= 0), usual_s)
+    else:
+        speed_m_s = median_of(field.numbers("speed_m_s")[records], 0.0)
+        assumed = not speed_m_s > 0
+        usual_s = median_of(step_m, 0.0) / (USUAL_SPEED_M_S if assumed else speed_m_s)
+        if assumed and usual_s > 0.5:
+            usual_s = max(round(usual_s - 0.25), 1)
+        interval_s = np.full(len(records), min(max(usual_s, 0.02), 30.0))
+    elapsed_s = np.where(stamped_s >= 0, stamped_s, interval_s) if stamped else interval_s
+    start_s = time_s[0] if np.isfinite(time_s[0]) else 0.0
+    return Clock(interval_s, gap, start_s + np.cumsum(elapsed_s), assumed)
+
+
+def _unrounded(stamped_s: Floats, step_m: Floats, known: Flags, usual_s: float) -> Floats:
+    """Stamps rounded to the second, or to a spreadsheet's 0.864 s, make a steady log look uneven.
+
+    The steps on the ground tell: they stay even where only the stamps vary.
+    """
+    as_stamped_s = np.maximum(np.where(known, stamped_s, usual_s), 1e-3)
+    odd = known & (np.abs(stamped_s - usual_s) > 0.2 * usual_s)
+    if not odd.any():
+        return as_stamped_s
+    count = np.arange(len(stamped_s), dtype=np.float64)
+    even_s = np.nan_to_num(running_mean(count, stamped_s, 25, known), nan=usual_s)
+    even_s = np.maximum(even_s, 1e-3)
+    nearby_m_s = running_mean(count, step_m, 25, known) / even_s
+
+    def misfit_m(interval_s: Floats) -> float:
+        return median_of(np.abs(step_m - nearby_m_s * interval_s)[odd], 0.0)
+
+    return even_s if misfit_m(even_s) < misfit_m(as_stamped_s) else as_stamped_s

@@ -1,0 +1,64 @@
+"""The ends of a pass: the machine fills with grain as it enters the crop, and drains as it leaves."""
+
+import numpy as np
+
+from ....stream.reasons import Reason
+from ...field import Flags, Floats, Indices
+from .windows import changes, median_of, running_mean, running_median, stretch_ends
+from .work import Work
+
+SETTLED = 0.96
+"""Of the yield further in: from there on the usual pass is believed."""
+LONGEST_S = 15.0
+MIN_PASSES = 6
+RAMP = 0.88
+LONGEST_RAMP_M = 45.0
+OUT_OF_CROP = 0.4
+
+
+def trim_pass_ends(work: Work) -> None:
+    """Drop the time that the log's passes usually need, and more where one is still rising."""
+    track = work.track
+    in_crop = work.cut_m > 0.25 * work.width_m
+    first, last = stretch_ends(changes(in_crop) | track.starts_run)
+    usable = in_crop & work.kept
+    own_kg_ha = running_mean(track.along_m, work.yield_kg_ha, 3.0, usable)
+    for end, inwards, setting, reason in (
+        (first, 1, "pass_start_s", Reason.PASS_START),
+        (last, -1, "pass_end_s", Reason.PASS_END),
+    ):
+        from_end_s = np.abs(track.time_s - track.time_s[end])
+        margin_s = work.setting_or(setting, _usual_margin_s(work, usable, end, from_end_s))
+        further_kg_ha = running_median(track.along_m, work.yield_kg_ha, 10.0, usable, 14 * inwards)
+        from_end_m = np.abs(track.along_m - track.along_m[end])
+        rising = (own_kg_ha < RAMP * further_kg_ha) & (from_end_m < LONGEST_RAMP_M)
+        if getattr(work.settings, setting) is not None:
+            rising[:] = False
+        settled = np.cumsum(usable & ~rising & (from_end_s >= margin_s))
+        if inwards > 0:
+            trimmed = settled == np.concatenate([[0], settled])[first]
+        else:
+            trimmed = np.concatenate([[0], settled[:-1]]) == settled[last]
+        trimmed &= in_crop & track.followed
+        work.mark(trimmed, reason)
+        work.cut_m[trimmed & (work.yield_kg_ha < OUT_OF_CROP * further_kg_ha)] = 0.0
+
+
+def _usual_margin_s(work: Work, usable: Flags, end: Indices, from_end_s: Floats) -> float:
+    """How long after their end the median pass reaches the yield that it has further in."""
+    further = usable & (from_end_s >= LONGEST_S) & (from_end_s < 2 * LONGEST_S)
+    count = np.bincount(end[further], minlength=len(end))
+    total_kg_ha = np.bincount(end[further], work.yield_kg_ha[further], len(end))
+    if np.count_nonzero(total_kg_ha) < MIN_PASSES:
+        return 0.0
+    close = usable & (from_end_s < LONGEST_S) & (total_kg_ha[end] > 0)
+    relative = work.yield_kg_ha[close] * count[end[close]] / total_kg_ha[end[close]]
+    bin_s = max(1.0, median_of(work.track.interval_s))
+    bins = (from_end_s[close] / bin_s + 0.25).astype(np.intp)
+    profile = np.array([median_of(relative[bins == at]) for at in range(int(LONGEST_S / bin_s))])
+    # The field's edge may truly yield less: the ramp is over when the rise is.
+    plateau = min(median_of(profile[len(profile) // 2 :], 1.0), 1.0)
+    reached = np.flatnonzero(profile >= SETTLED * plateau)
+    if len(reached) == 0 or np.isnan(profile[: reached[0]]).all():
+        return 0.0
+    return (reached[0] - 0.25) * bin_s

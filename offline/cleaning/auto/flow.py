@@ -1,0 +1,64 @@
+"""The grain flow as a signal in time, and moving it back to where the grain was cut."""
+
+import numpy as np
+
+from ...field import Flags, Floats
+from .track import Track
+from .windows import median_of, running_mean, spread_of, stretch_ends
+
+MOVING_M_S = 0.2
+
+
+def rebuild_flow(track: Track, yield_kg_ha: Floats, width_m: Floats, wet_kg_s: Floats) -> Floats:
+    """Flow in kg/s on the yields' own moisture basis; NaN where it cannot be told.
+
+    Yield × speed × width gives it, but not at a standstill, nor where the monitor logs no yield
+    with the header up. The logged flow fills those in.
+    """
+    flow_kg_s = np.maximum(yield_kg_ha, 0) * track.speed_m_s * width_m / 10_000
+    both = (flow_kg_s > 0) & (wet_kg_s > 0) & (track.speed_m_s > MOVING_M_S)
+    ratio = np.where(both, flow_kg_s / np.where(both, wet_kg_s, 1), np.nan)
+    usual = track.by_machine(ratio, both)
+    if spread_of(ratio / usual - 1) < 0.15:
+        odd = ~(np.abs(ratio / usual - 1) < 0.25) & (wet_kg_s >= 0) & np.isfinite(usual)
+        flow_kg_s = np.where(odd, wet_kg_s * usual, flow_kg_s)
+    return flow_kg_s
+
+
+def ground_ha_s(track: Track, width_m: Floats, ahead_s: float = 0.0) -> Floats:
+    """The rate of cutting, evened out as the machine evens out the grain; NaN at a standstill."""
+    even_m_s = running_mean(track.time_s, track.speed_m_s, 2.0, np.ones(len(track), bool))
+    even_m_s = np.interp(track.time_s + ahead_s, track.time_s, even_m_s)
+    return np.where(even_m_s > MOVING_M_S, even_m_s * width_m / 10_000, np.nan)
+
+
+def slip_s(track: Track, own: Flags, delay_s: float) -> float:
+    """What is left of a delay after whole records.
+
+    Readings move by whole records, which neither blurs them nor smears a spike; the footprints
+    take up the rest.
+    """
+    interval_s = median_of(track.interval_s[own])
+    return round(delay_s / interval_s) * interval_s - delay_s
+
+
+def flow_later(track: Track, flow_kg_s: Floats, later_s: Floats) -> Floats:
+    """Each record's mean flow over its interval, so much later; NaN across a gap in the log."""
+    known = np.isfinite(flow_kg_s)
+    bounds_s = np.column_stack([track.time_s - 0.999 * track.interval_s, track.time_s]).ravel()
+
+    def total(rate: Floats) -> Floats:
+        amount = rate * track.interval_s
+        running = np.cumsum(amount)
+        at_bounds = np.column_stack([running - amount, running]).ravel()
+        start, end = bounds_s[::2] + later_s, bounds_s[1::2] + later_s
+        return np.interp(end, bounds_s, at_bounds) - np.interp(start, bounds_s, at_bounds)
+
+    known_s = total(known.astype(np.float64))
+    first, last = stretch_ends(track.starts_run)
+    middle_s = track.time_s - track.interval_s / 2 + later_s
+    in_run = (middle_s > bounds_s[::2][first]) & (middle_s < track.time_s[last])
+    enough = in_run & (known_s > 0.5 * track.interval_s)
+    mean_kg_s = total(np.where(known, flow_kg_s, 0.0)) / np.where(enough, known_s, np.nan)
+    # Sums leave rounding dust, and a zero must stay a zero.
+    return np.round(mean_kg_s, 7)

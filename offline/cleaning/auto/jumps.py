@@ -1,0 +1,45 @@
+"""Positions that leave the track for a moment and come back."""
+
+import numpy as np
+
+from ...field import Flags, Floats
+from .windows import slice_medians
+
+SLACK_M = 3.0
+MAX_JUMP_S = 30.0
+
+
+def expected_steps_m(step_m: Floats, interval_s: Floats, logged_m: Floats) -> Floats:
+    """How far the machine went before each record, by its odometer or by the steps nearby."""
+    at = np.arange(len(step_m))
+    first, end = np.maximum(at - 5, 0), np.minimum(at + 6, len(at))
+    return np.fmax(logged_m, slice_medians(step_m / interval_s, first, end) * interval_s)
+
+
+def too_far(step_m: Floats, expected_m: Floats) -> Flags:
+    return step_m > 1.5 * expected_m + SLACK_M
+
+
+def find_jumps(points_m: Floats, expected_m: Floats, interval_s: Floats, gap: Flags) -> Flags:
+    """The records between a leap away and a leap back to where the machine should be."""
+    step_m = np.hypot(*np.diff(points_m, axis=0, prepend=points_m[:1]).T)
+    leaps = np.flatnonzero(too_far(step_m, expected_m) & ~gap)
+    travelled_m, time_s, run = np.cumsum(expected_m), np.cumsum(interval_s), np.cumsum(gap)
+    jumped = np.zeros(len(points_m), bool)
+    done = 0
+    for number, away in enumerate(leaps):
+        if away <= done:
+            continue
+        for back in leaps[number + 1 : number + 7]:
+            if time_s[back] - time_s[away] > MAX_JUMP_S or run[back] != run[away]:
+                break
+            # The two leaps must cancel: two real gaps in the log do not.
+            leap_m = points_m[away] - points_m[away - 1] - points_m[back - 1] + points_m[back]
+            direct_m = np.hypot(*(points_m[back] - points_m[away - 1]))
+            single_m = expected_m[away] + expected_m[back] + SLACK_M
+            if not too_far(direct_m, travelled_m[back] - travelled_m[away - 1]) and (
+                np.hypot(*leap_m) < single_m + 0.3 * step_m[away] or back > leaps[number + 1]
+            ):
+                jumped[away:back], done = True, back
+                break
+    return jumped

@@ -1,0 +1,189 @@
+"""Each pixel's yield and standard error, from the blocks of pass around it.
+
+The yield is taken as a surface, plus a level of each pass's own (a treated strip), plus noise.
+How rough the surface is, and how far passes differ, varies over a field: a zone's edge is rough,
+its inside smooth. So each pixel is kriged under several models, weighted by how well they explain
+its neighbourhood, and the models' prior weights are learnt from the field itself. The map is thus
+smoothed where noise outweighs detail, and nowhere else.
+"""
+
+import itertools
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from ...buckets import Buckets, gather, into_buckets
+from ...compiled import compiled
+from ...field import Floats, Indices
+
+NEIGHBOURS = 22
+ALONG_PASS = 1.8
+"""The neighbourhood reaches this much further along a pass than across it."""
+SUPPORT_M = 14.0
+"""Below this distance the surface is smooth; beyond it, variance grows with distance."""
+ROUGHNESS = (0.02, 0.045, 0.1, 0.22, 0.5)
+"""The surface's relative variation over `SUPPORT_M`."""
+PASS_LEVELS = (0.005, 0.04, 0.15)
+NOISE_FACTORS = (1.0, 2.0, 4.0)
+"""Real sensors' noise runs on from record to record, so a block's is more than theirs implies."""
+LEARNING_PIXELS = 120
+RARE = 0.01
+
+
+class Blocks(NamedTuple):
+    """Kept records, averaged over a few metres of pass. Yields are relative to the typical."""
+
+    points_m: Floats
+    value: Floats
+    variance: Floats
+    passes: Indices
+
+
+class Targets(NamedTuple):
+    """The pixels to estimate, each with the passes that cut it and their shares."""
+
+    points_m: Floats
+    ahead: Floats
+    first_share: Indices
+    passes: Indices
+    share: Floats
+
+
+def krige(blocks: Blocks, targets: Targets, fit_noise: bool) -> tuple[Floats, Floats, float]:
+    """The estimates, their variances, and the factor found for the noise's variance."""
+    buckets = into_buckets(blocks.points_m, 10.0)
+    everyone = np.arange(len(targets.points_m))
+    sample = np.unique(np.linspace(0, everyone[-1], LEARNING_PIXELS).astype(np.intp))
+    best = None
+    for factor in NOISE_FACTORS if fit_noise else (1.0,):
+        models = np.array(list(itertools.product(ROUGHNESS, PASS_LEVELS, [factor])))
+        prior, fit = _learn_prior(_solve(blocks, buckets, targets, sample, models)[0])
+        if best is not None and fit < best[0]:
+            break
+        best = fit, models, prior
+    assert best is not None
+    _, models, prior = best
+    # The roughest model stays in, for the edges that the sample missed.
+    usual_passes = np.argmax(prior.reshape(len(ROUGHNESS), -1).sum(axis=0))
+    prior.reshape(len(ROUGHNESS), -1)[:, usual_passes] += RARE
+    models, prior = models[prior >= RARE], prior[prior >= RARE]
+
+    likelihood, mean, variance = _solve(blocks, buckets, targets, everyone, models)
+    weights = _posterior(likelihood, prior)
+    estimate = (weights * mean).sum(axis=1)
+    spread = (weights * (variance + (mean - estimate[:, None]) ** 2)).sum(axis=1)
+    return estimate, spread, float(models[0, 2])
+
+
+def _posterior(log_likelihood: Floats, prior: Floats) -> Floats:
+    weights = prior * np.exp(log_likelihood - log_likelihood.max(axis=1, keepdims=True))
+    return weights / weights.sum(axis=1, keepdims=True)
+
+
+def _learn_prior(log_likelihood: Floats) -> tuple[Floats, float]:
+    """The models' shares of the field by expectation-maximisation, and the fit that they give."""
+    prior = np.full(log_likelihood.shape[1], 1 / log_likelihood.shape[1])
+    for _ in range(25):
+        prior = _posterior(log_likelihood, prior).mean(axis=0) + 1e-9
+    return prior, float(np.logaddexp.reduce(log_likelihood + np.log(prior), axis=1).sum())
+
+
+@compiled
+def _nearest(
+    blocks: Blocks, buckets: Buckets, point_m: Floats, ahead: Floats, found: Indices, best: Indices
+) -> int:
+    """Fill `best` with the nearest blocks, in an ellipse that lies along the pass."""
+    wanted, reach_m = min(len(best), len(found)), 30.0
+    distances = np.empty(wanted + 1)
+    while True:
+        count = 0
+        for block in found[: gather(buckets, point_m[0], point_m[1], reach_m, found)]:
+            dx, dy = blocks.points_m[block, 0] - point_m[0], blocks.points_m[block, 1] - point_m[1]
+            along, across = dx * ahead[0] + dy * ahead[1], dy * ahead[0] - dx * ahead[1]
+            distance = along**2 + (ALONG_PASS * across) ** 2
+            if distance > reach_m**2 or (count == wanted and distance >= distances[count - 1]):
+                continue
+            at = min(count, wanted - 1)
+            while at > 0 and distances[at - 1] > distance:
+                distances[at], best[at] = distances[at - 1], best[at - 1]
+                at -= 1
+            distances[at], best[at] = distance, block
+            count = min(count + 1, wanted)
+        if count == wanted:
+            return count
+        reach_m *= 1.5
+
+
+@compiled
+def _variogram(dx_m: float, dy_m: float) -> float:
+    return math.sqrt(1 + (dx_m * dx_m + dy_m * dy_m) / SUPPORT_M**2) - 1
+
+
+@compiled
+def _solve(
+    blocks: Blocks, buckets: Buckets, targets: Targets, chosen: Indices, models: Floats
+) -> Floats:
+    """Log likelihood, estimate and variance, per chosen target and model.
+
+    Values are taken relative to the target's own, which is unknown: the covariances are then
+    those of increments, and the estimate is the generalised least-squares mean.
+    """
+    result = np.empty((3, len(chosen), len(models)))
+    found, best = np.empty(len(blocks.value), np.intp), np.empty(NEIGHBOURS, np.intp)
+    surface, passes = np.empty((NEIGHBOURS, NEIGHBOURS)), np.empty((NEIGHBOURS, NEIGHBOURS))
+    away, shared = np.empty(NEIGHBOURS), np.empty(NEIGHBOURS)
+    matrix = np.empty((NEIGHBOURS + 2, NEIGHBOURS + 2))
+    for row, target in enumerate(chosen):
+        point_m = targets.points_m[target]
+        count = _nearest(blocks, buckets, point_m, targets.ahead[target], found, best)
+        first, end = targets.first_share[target], targets.first_share[target + 1]
+        own = level = 0.0
+        for share in range(first, end):
+            own += targets.share[share] ** 2
+        for i in range(count):
+            x_m, y_m = blocks.points_m[best[i], 0], blocks.points_m[best[i], 1]
+            away[i], shared[i] = _variogram(x_m - point_m[0], y_m - point_m[1]), 0.0
+            for share in range(first, end):
+                shared[i] += targets.share[share] * (
+                    targets.passes[share] == blocks.passes[best[i]]
+                )
+            level += blocks.value[best[i]] / count
+            for j in range(i + 1):
+                apart = _variogram(
+                    x_m - blocks.points_m[best[j], 0], y_m - blocks.points_m[best[j], 1]
+                )
+                surface[j, i] = away[i] + away[j] - apart
+                same = blocks.passes[best[i]] == blocks.passes[best[j]]
+                passes[j, i] = same - shared[i] - shared[j] + own
+        for model in range(len(models)):
+            rough = (models[model, 0] * max(level, 0.5)) ** 2
+            differing = (models[model, 1] * max(level, 0.15)) ** 2
+            for j in range(count):
+                for i in range(j, count):
+                    matrix[j, i] = rough * surface[j, i] + differing * passes[j, i]
+                matrix[j, j] += models[model, 2] * blocks.variance[best[j]]
+                matrix[j, count], matrix[j, count + 1] = 1.0, blocks.value[best[j]]
+            fit, mean, variance = _least_squares_mean(matrix, count)
+            result[0, row, model], result[1, row, model] = fit, mean
+            result[2, row, model] = variance
+    return result
+
+
+@compiled
+def _least_squares_mean(matrix: Floats, count: int) -> tuple[float, float, float]:
+    """Eliminate the upper triangle of a covariance, bordered by ones and by the values."""
+    ones = mixed = squares = 0.0
+    determinant = 1.0
+    for pivot in range(count):
+        inverse = 1 / matrix[pivot, pivot]
+        determinant *= matrix[pivot, pivot]
+        one, value = matrix[pivot, count], matrix[pivot, count + 1]
+        ones, mixed = ones + one * one * inverse, mixed + one * value * inverse
+        squares += value * value * inverse
+        for row in range(np.uint64(pivot + 1), np.uint64(count)):
+            factor = matrix[np.uint64(pivot), row] * inverse
+            for column in range(row, np.uint64(count + 2)):
+                matrix[row, column] -= factor * matrix[np.uint64(pivot), column]
+    misfit = squares - mixed * mixed / ones
+    return -0.5 * (misfit + math.log(determinant * ones)), mixed / ones, 1 / ones

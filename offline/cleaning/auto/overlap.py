@@ -1,0 +1,89 @@
+"""Overlap: a header that runs partly over cut ground gives too low a yield.
+
+The track shows overlap, but so does any error of position. So the geometry is believed only as
+far as the flow bears it out.
+"""
+
+import numpy as np
+
+from ....stream.reasons import Reason
+from ...field import Flags, Floats
+from .windows import median_of, running_median, spread_of
+from .work import Work
+
+LARGE_OVERLAP_PCT = 30.0
+"""Beyond the usual. More than this, and the correction would be mostly a guess."""
+PART_WIDTH_ODDS = 0.1
+LEAST_SPREAD = 0.008
+OVERHANG = 0.72
+
+
+def correct_overlap(work: Work) -> None:
+    abeam, full_m = work.abeam, work.full_width_m
+    sides = np.isfinite(abeam.gap_m).sum(axis=1)
+    seen = (abeam.fresh_m + np.nansum(abeam.gap_m, axis=1)) / full_m
+    working = work.kept & (work.cut_m > 0)
+    logged = work.width_m / full_m
+    borne = _flow_share(work, working) * logged
+
+    ordinary = working & (sides == 1) & (logged > 0.97)
+    per_side = median_of(1 - seen[ordinary], 0.0)
+    # Drivers leave no crop standing, so the side of the gaps shows the spread of ordinary passes.
+    gaps = (seen - (1 - per_side))[ordinary]
+    spread = max(spread_of(gaps[gaps >= 0], 0.0), LEAST_SPREAD)
+    ordinary &= np.abs(seen - (1 - per_side)) < 3 * spread
+    per_side = float(np.mean(1 - seen[ordinary])) if ordinary.any() else 0.0
+    usual = 1 - sides * per_side
+    trust = _trust(work, seen - usual, borne, ordinary)
+    noise = spread * np.sqrt(1 - trust)
+
+    expected = np.minimum(usual + trust * (seen - usual) * (sides > 0), logged)
+    borne = borne * np.clip(1 - per_side, 0.5, 1)
+    flow_spread = max(spread_of((borne - expected)[ordinary], 0.1), 0.03)
+    against = _surprise((borne - seen) / np.hypot(flow_spread, noise))
+    against -= _surprise((borne - expected) / flow_spread)
+    surprise = _surprise((seen - usual) / spread) + np.log(PART_WIDTH_ODDS * 2.5 * spread)
+    part = (seen < np.minimum(usual, logged)) & (surprise > np.nan_to_num(against))
+    lean = noise**2 / (noise**2 + flow_spread**2)
+    share = np.where(part, seen + lean * np.nan_to_num(borne - seen), expected)
+
+    lone = np.isnan(abeam.spacing_m).sum(axis=1) == 1
+    overhang = lone & ~part & (borne < OVERHANG * expected)
+    share = np.clip(np.where(overhang, borne, share), 0, logged)
+
+    largest = work.setting_or("max_overlap_pct", LARGE_OVERLAP_PCT) / 100
+    large = share < (1 - largest) * np.minimum(np.maximum(usual, 0.3), logged)
+    large |= overhang | part & (noise > 0.03)
+    work.mark(large, Reason.OVERLAP)
+    work.yield_kg_ha = np.where(large, 1, logged / np.maximum(share, 1e-9)) * work.yield_kg_ha
+    work.cut_m = np.where(work.cut_m > 0, share * full_m, 0.0)
+    work.cut_doubt = np.full(len(share), noise * np.sqrt(trust))
+    work.estimates["usual_overlap_pct"] = round(100 * max(per_side, 0.0), 1)
+    work.estimates["position_error_m"] = round(noise * median_of(full_m) / np.sqrt(2), 2)
+
+
+def _flow_share(work: Work, working: Flags) -> Floats:
+    """Each record's yield as a share of the adjoining passes'; NaN where that says nothing."""
+    own = work.level_kg_ha(8.0, working)
+    others = work.beside(own)
+    # A neighbour that was itself part width must not set the standard.
+    others[work.beside(work.abeam.fresh_m / work.full_width_m) < 0.6] = np.nan
+    theirs = np.where(np.isnan(others), others[:, ::-1], others).mean(axis=1)
+    ratio = own / np.where(theirs > 0.15 * work.typical_kg_ha, theirs, np.nan)
+    steady = running_median(work.track.along_m, ratio, 12.0, working & np.isfinite(ratio))
+    return np.where(np.isfinite(ratio), steady, np.nan)
+
+
+def _trust(work: Work, excess: Floats, borne: Floats, ordinary: Flags) -> float:
+    """How much of the ordinary passes' varying overlap shows in their flow, from 0 to 1."""
+    relative = excess - work.beside(np.where(ordinary, excess, np.nan)).mean(axis=1)
+    usable = ordinary & np.isfinite(relative) & np.isfinite(borne)
+    if usable.sum() < 100:
+        return 0.0
+    relative, response = relative[usable], np.clip(borne[usable] - 1, -0.3, 0.3)
+    return float(np.clip(relative @ response / (relative @ relative + 1e-12), 0, 1))
+
+
+def _surprise(deviations: Floats) -> Floats:
+    """Minus the log density of Student's t: both kinds of evidence have their wild days."""
+    return 2.5 * np.log1p(deviations**2 / 4)

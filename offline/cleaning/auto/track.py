@@ -1,0 +1,189 @@
+"""The machines' tracks: where each was, how fast it went and which way it pointed.
+
+A record stands for the strip between the position before it and its own.
+"""
+
+import dataclasses
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...field import Field, Flags, Floats, Indices
+from .clock import USUAL_SPEED_M_S, in_logged_order, read_clock
+from .jumps import expected_steps_m, find_jumps, too_far
+from .windows import changes, median_of, running_mean, slice_means, spread_of, stretch_ends, window
+
+APART = 200.0
+"""Seconds and metres put between runs, so that no window spans two."""
+SMOOTHING_S = 1.5
+MIN_CHORD_M = 4.0
+
+
+@dataclass(frozen=True)
+class Track:
+    """All machines' records, one machine after another, each in the order driven."""
+
+    record: Indices
+    """The row in the field's table."""
+    machine: Indices
+    starts_run: Flags
+    """A run is logged without a pause."""
+    jumped: Flags
+    assumed_rate: Flags
+    when_s: Floats
+    """Tells which of two records was cut first."""
+    interval_s: Floats
+    speed_m_s: Floats
+    header_down: Flags
+    points_m: Floats
+    """Smoothed, with jumps mended."""
+    ahead: Floats
+    """The unit vector of travel."""
+    turn_deg_m: Floats
+    time_s: Floats
+    along_m: Floats
+    """Like `time_s`, it rises through the whole track, with runs kept `APART`."""
+
+    def __len__(self) -> int:
+        return len(self.record)
+
+    @property
+    def step_m(self) -> Floats:
+        return self.speed_m_s * self.interval_s
+
+    @property
+    def left(self) -> Floats:
+        return np.column_stack([-self.ahead[:, 1], self.ahead[:, 0]])
+
+    @property
+    def followed(self) -> Flags:
+        """The record is part of a run long enough to give a heading and a speed."""
+        first, last = stretch_ends(self.starts_run)
+        return last - first >= 2
+
+    def by_machine(self, values: Floats, among: Flags, default: float = np.nan) -> Floats:
+        """For each record, its machine's median of the chosen values."""
+        edges = np.flatnonzero(changes(self.machine))[1:]
+        parts = np.split(np.where(among, values, np.nan), edges)
+        return np.repeat([median_of(part, default) for part in parts], list(map(len, parts)))
+
+
+def build_track(field: Field, usable: Flags, mend_jumps: bool = True) -> Track:
+    numbers = field.machines[0]
+    by_machine = np.flatnonzero(usable)[np.argsort(numbers[usable], kind="stable")]
+    groups = np.split(by_machine, np.flatnonzero(changes(numbers[by_machine]))[1:])
+    parts = [_machine_track(field, in_logged_order(field, own), mend_jumps) for own in groups]
+    joined = {
+        column.name: np.concatenate([getattr(part, column.name) for part in parts])
+        for column in dataclasses.fields(Track)
+    }
+    joined["time_s"] = _rising(joined["interval_s"], joined["starts_run"])
+    joined["along_m"] = _rising(joined["speed_m_s"] * joined["interval_s"], joined["starts_run"])
+    return Track(**joined)
+
+
+def _rising(steps: Floats, starts_run: Flags) -> Floats:
+    return np.cumsum(steps + APART * starts_run)
+
+
+def _steps_m(points_m: Floats) -> Floats:
+    return np.hypot(*np.diff(points_m, axis=0, prepend=points_m[:1]).T)
+
+
+def _machine_track(field: Field, records: Indices, mend_jumps: bool) -> Track:
+    points_m = np.column_stack([field.x_m[records], field.y_m[records]])
+    step_m = _steps_m(points_m)
+    clock = read_clock(field, records, step_m)
+    logged_m_s = _logged_speed_m_s(field, records, clock.interval_s, step_m)
+    # In a shuffled file no step is a machine's: the fastest harvester caps what is expected.
+    expected_m = expected_steps_m(step_m, clock.interval_s, logged_m_s * clock.interval_s)
+    expected_m = np.minimum(expected_m, np.minimum(8 * clock.interval_s, 20))
+    jumped = find_jumps(points_m, expected_m, clock.interval_s, clock.gap) & mend_jumps
+    if jumped.any():
+        time_s = np.cumsum(clock.interval_s)
+        for axis in points_m.T:
+            axis[jumped] = np.interp(time_s[jumped], time_s[~jumped], axis[~jumped])
+        step_m = _steps_m(points_m)
+    new_pass = changes(np.nan_to_num(field.numbers("pass_number")[records]))
+    starts_run = clock.gap | too_far(step_m, expected_m) | new_pass & (step_m > expected_m + 2)
+    starts_run[0] = True
+
+    time_s = _rising(clock.interval_s, starts_run)
+    noise_m = spread_of(np.diff(points_m, 3, axis=0).ravel(), 0.0) / np.sqrt(20)
+    points_m = _smoothed(points_m, time_s, starts_run)
+    speed_m_s = logged_m_s
+    if np.isnan(speed_m_s).any():
+        stepped_m_s = _steps_m(points_m) / clock.interval_s
+        stepped_m_s = running_mean(time_s, stepped_m_s, SMOOTHING_S, ~starts_run)
+        stepped_m_s = np.nan_to_num(stepped_m_s, nan=median_of(stepped_m_s, USUAL_SPEED_M_S))
+        speed_m_s = np.where(np.isnan(speed_m_s), stepped_m_s, speed_m_s)
+    along_m = _rising(speed_m_s * clock.interval_s, starts_run)
+    header_down = _header_down(field, records)
+    chord_m = min(max(MIN_CHORD_M, 15 * noise_m, median_of(step_m, 0.0)), 10.0)
+    ahead, turn_deg_m = _bearings(points_m, along_m, starts_run | changes(header_down), chord_m)
+    return Track(
+        record=records,
+        machine=field.machines[0][records],
+        starts_run=starts_run,
+        jumped=jumped,
+        assumed_rate=np.full(len(records), clock.assumed),
+        when_s=clock.when_s,
+        interval_s=clock.interval_s,
+        speed_m_s=speed_m_s,
+        header_down=header_down,
+        points_m=points_m,
+        ahead=ahead,
+        turn_deg_m=turn_deg_m,
+        time_s=time_s,
+        along_m=along_m,
+    )
+
+
+def _logged_speed_m_s(field: Field, records: Indices, interval_s: Floats, step_m: Floats) -> Floats:
+    """The speed that the monitor reckoned its yield with, if the positions bear it out."""
+    stride = max(1, round(2 / median_of(interval_s)))
+    x_m, y_m = field.x_m[records][::stride], field.y_m[records][::stride]
+    stepped_m_s = median_of(np.hypot(np.diff(x_m), np.diff(y_m)), 0.0) / stride
+    stepped_m_s /= median_of(interval_s)
+    for logged in (
+        field.numbers("distance_m")[records] / field.numbers("interval_s")[records],
+        field.numbers("speed_m_s")[records],
+        field.numbers("distance_m")[records] / interval_s,
+    ):
+        if 0.7 * stepped_m_s <= median_of(logged) <= 1.4 * stepped_m_s:
+            return np.where(np.abs(logged) < 40, np.abs(logged), np.nan)
+    return np.full(len(step_m), np.nan)
+
+
+def _header_down(field: Field, records: Indices) -> Flags:
+    """A switch that says "up" for most of the grain is broken, and is ignored."""
+    down, flowing = field.numbers("header_down")[records] != 0, field.raw_kg_ha[records] > 0
+    return down | ((flowing & down).sum() < 0.3 * flowing.sum())
+
+
+def _smoothed(points_m: Floats, time_s: Floats, starts_run: Flags) -> Floats:
+    """The window narrows evenly towards a run's ends, so that they are not pulled in."""
+    first, last = stretch_ends(starts_run)
+    reach_s = np.minimum(SMOOTHING_S, np.minimum(time_s - time_s[first], time_s[last] - time_s))
+    slices = window(time_s, time_s, reach_s + 1e-6)
+    origin_m = points_m[0]
+    return origin_m + np.column_stack([slice_means(a, *slices) for a in (points_m - origin_m).T])
+
+
+def _bearings(
+    points_m: Floats, along_m: Floats, starts: Flags, chord_m: float
+) -> tuple[Floats, Floats]:
+    """Heading and rate of turn, from a chord behind each record and one ahead of it."""
+    first, last = stretch_ends(starts)
+    place = points_m[:, 0] + 1j * points_m[:, 1]
+    behind_m = np.maximum(along_m - chord_m, along_m[first])
+    ahead_m = np.minimum(along_m + chord_m, along_m[last])
+    back = place - np.interp(behind_m, along_m, place)
+    forth = np.interp(ahead_m, along_m, place) - place
+    both = np.minimum(along_m - behind_m, ahead_m - along_m) > 0.4 * chord_m
+    turn_deg = np.abs(np.angle(forth * np.conj(back), deg=True))
+    turn_deg_m = np.where(both, turn_deg / np.maximum((ahead_m - behind_m) / 2, 1e-9), 0.0)
+    # A long step's strip lies behind its record, and points the way that step did.
+    long_step = (np.diff(along_m, prepend=0) > 0.7 * chord_m) & ~starts
+    heading = np.angle(np.where(long_step, back, back + forth))
+    return np.column_stack([np.cos(heading), np.sin(heading)]), turn_deg_m

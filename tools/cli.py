@@ -1,0 +1,34 @@
+"""The `yieldstream` command: gathers the commands and turns errors into messages."""
+
+import sys
+
+import typer
+
+from ..stream.errors import SettingsError, YieldstreamError
+from .commands import demo, finalize, inspect, listen, replay, simulate, validate
+
+app = typer.Typer(
+    help="Clean a combine's yield log as it arrives, and finalize each field to a 10 m map.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for command in (
+    demo.demo,
+    simulate.simulate,
+    listen.listen,
+    replay.replay,
+    inspect.inspect,
+    finalize.finalize,
+    validate.validate,
+):
+    app.command()(command)
+
+
+def main() -> None:
+    try:
+        app()
+    except (YieldstreamError, OSError) as error:
+        print(f"yieldstream: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, SettingsError) else 1)
