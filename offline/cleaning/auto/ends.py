@@ -1,4 +1,4 @@
-"""The ends of a pass: the machine fills with grain as it enters the crop, and drains as it leaves."""
+"""The ends of a pass: the machine fills with grain on entering the crop, and drains on leaving."""
 
 import numpy as np
 

@@ -22,7 +22,7 @@ def without_grain(work: Work) -> Flags:
 
 
 def failed_crop(work: Work, empty: Flags, fresh: Flags, grid: Grid) -> Flags:
-    """The empty records that were cut at working speed, on uncut ground, beside others like them."""
+    """The empty records cut at working speed, on uncut ground, beside others like them."""
     track = work.track
     unsteady = np.isin(work.reasons, [Reason.NEAR_STOP, Reason.SPEED_CHANGE, Reason.POSITION_JUMP])
     working = (work.kept | unsteady) & fresh
