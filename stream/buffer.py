@@ -22,7 +22,7 @@ MAX_CELL_RECORDS = 1024
 _MAX_WINDOWS = 8
 _CELLS_PER_RADIUS = 3
 _KEY_STRIDE = 1 << 32
-_USUAL_WIDTH_M = 9.0
+_USUAL_WIDTH_M, _MAX_WIDTH_M = 9.0, 30.0
 _MAX_STEP_M = 20.0
 _FILLED_SHARE = 0.97
 _AWAY_M = 2000.0
@@ -86,6 +86,7 @@ class RollingBuffer:
         self._windows: dict[str | None, Window] = {}
         self._records = 0
         self._driven_m = 0.0
+        self._width_m = _USUAL_WIDTH_M
         self._latest = Cell(0)
 
     def add(
@@ -111,7 +112,9 @@ class RollingBuffer:
         self._records += 1
         self._latest = cell
         cell.rows.extend(row)
-        cell.cut_m2 += step_m * (width_m or _USUAL_WIDTH_M)
+        if width_m and 0 < width_m < _MAX_WIDTH_M:
+            self._width_m = width_m
+        cell.cut_m2 += step_m * self._width_m
         cell.sketch.add(yield_kg_ha)
         for other in self._windows.values():
             if key in other.keys:
@@ -125,8 +128,7 @@ class RollingBuffer:
             if self._driven_m - self._left_at_m[key] < _AWAY_M:
                 break
             del self._left_at_m[key]
-            cut_m2 = sum(cell.cut_m2 for cell in self._around(key))
-            if cut_m2 >= _FILLED_SHARE * len(self._reach) * self._cell_m**2:
+            if self._is_filled(key):
                 self._finished[key] = None
                 yield self._cells[key]
                 break  # one a record, so that no live verdict waits long
@@ -149,6 +151,13 @@ class RollingBuffer:
     def _around(self, key: int) -> list[Cell]:
         get = self._cells.get
         return [cell for step in self._reach if (cell := get(key + step)) is not None]
+
+    def _is_filled(self, key: int) -> bool:
+        """A pass counts wholly in the cells under its middle, so ground that is all cut may show
+        only as many passes as fit whole across it."""
+        side_m = math.sqrt(len(self._reach)) * self._cell_m
+        across_m = side_m // self._width_m * self._width_m
+        return sum(cell.cut_m2 for cell in self._around(key)) >= _FILLED_SHARE * across_m * side_m
 
     def _window_of(self, machine: str | None) -> Window:
         if machine not in self._windows:

@@ -5,7 +5,7 @@ from array import array
 from bisect import bisect_left
 from collections import deque
 from statistics import median
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -16,10 +16,18 @@ from .rig import DEGREE_M
 MAX_POINTS = 24_000
 """Past this the map keeps every second record, then every fourth."""
 UNJUDGED = -1.0
-_MAX_STEP_M = 20.0
+_MAX_STEP_M = 30.0
+_HOP_STEPS = 3
 _FIELD_GAP_M = 300.0
 _MOVED_ON_RECORDS = 10
 _MAX_MACHINES = 16
+
+
+class _Travel(NamedTuple):
+    position_m: tuple[float, float]
+    time_s: float | None
+    step_m: float
+    """The last in which it moved: a clock or a position may tick slower than the records."""
 
 
 class FieldTally:
@@ -35,7 +43,7 @@ class FieldTally:
         self._extent_m = [0.0] * 4  # west, south, east, north of the first record
         self._mass_kg = 0.0
         self._width_m: float | None = None
-        self._machines_m: dict[str | None, tuple[float, float]] = {}
+        self._machines: dict[str | None, _Travel] = {}
         self._recent_kg_ha: deque[float] = deque(maxlen=7)
         self._elsewhere: list[tuple[int, Record, float]] = []
         self._numbers = array("q")
@@ -93,7 +101,7 @@ class FieldTally:
             "mass_kg": mass_kg,
             "flagged_pct": 100 * float(judged.mean()) if len(judged) else None,
             "width_m": self._width_m,
-            "machines_m": list(self._machines_m.values()),
+            "machines_m": [machine.position_m for machine in self._machines.values()],
         }
 
     def _add_elsewhere(self, number: int, record: Record, flagged: float) -> None:
@@ -105,15 +113,23 @@ class FieldTally:
 
     def _drive(self, record: Record, position_m: tuple[float, float]) -> float:
         """Returns the square metres that the header ran over."""
-        step_m = math.dist(self._machines_m.pop(record.machine, position_m), position_m)
-        self._machines_m[record.machine] = position_m
-        if len(self._machines_m) > _MAX_MACHINES:
-            del self._machines_m[next(iter(self._machines_m))]
+        last = self._machines.pop(record.machine, _Travel(position_m, None, 0.0))
+        # What the monitor tells of its travel leaves out the jitter of the position.
+        if record.distance_m is not None:
+            step_m = record.distance_m
+        elif record.speed_m_s is None or record.time_s is None or last.time_s is None:
+            step_m = math.dist(last.position_m, position_m)
+        else:
+            step_m = record.speed_m_s * (record.time_s - last.time_s)
+        self._machines[record.machine] = _Travel(position_m, record.time_s, step_m or last.step_m)
+        if len(self._machines) > _MAX_MACHINES:
+            del self._machines[next(iter(self._machines))]
+        # The hop to the next pass cuts no more than the step before it did.
+        if record.distance_m is None and step_m > _HOP_STEPS * last.step_m:
+            step_m = last.step_m
         if not 0 < (width_m := record.width_m or 0) < 100:
             return 0.0
         self._width_m = width_m
-        # A logged distance leaves out the jitter of the position and the turn before a pass.
-        step_m = step_m if record.distance_m is None else record.distance_m
         return step_m * width_m if 0 < step_m < _MAX_STEP_M else 0.0
 
     def _plot(self, number: int, point: tuple[float, float, float, float]) -> None:

@@ -50,3 +50,17 @@ def test_silence_is_an_alert_and_hides_the_old_yield(monkeypatch):
     monkeypatch.setattr(status, "SILENCE_S", 0)
     assert list(seen.snapshot()["alerts"]) == ["no_data"]
     assert seen.snapshot()["field"]["now_kg_ha"] is None
+
+
+@pytest.mark.parametrize(
+    "told",
+    [
+        lambda record: record._replace(speed_m_s=None),
+        lambda record: record._replace(time_s=record.time_s // 1),
+        lambda record: record._replace(time_s=record.time_s + (record.lon + 4.7) // 1e-4 * 30),
+    ],
+    ids=["no speed", "whole seconds", "unlogged turns"],
+)
+def test_the_hop_to_the_next_pass_is_no_ground_cut(told):
+    records = map(told, passes(1500, step_m=0.4, length_m=40, rate_hz=5))
+    assert watch(records).snapshot()["field"]["area_ha"] == pytest.approx(0.54, rel=0.01)
