@@ -113,19 +113,18 @@ def _among_noisy(buckets: Buckets, points_m: Floats, values: Floats, radius_m: f
 def _inverse_distance(
     buckets: Buckets, points_m: Floats, values: Floats, centres_m: Floats
 ) -> Floats:
-    """Power 2. The radius grows a metre at a time until it holds enough points."""
+    """Power 2. Where the paper's radius holds too few points, it grows just enough."""
     found = np.empty(len(values), np.intp)
     estimates = np.empty(len(centres_m))
+    least = min(FILL_POINTS, len(values))
     for pixel, centre_m in enumerate(centres_m):
-        radius_m = PAPER_RADIUS_M
-        window = _within(buckets, points_m, centre_m, radius_m, found)
-        while len(window) < min(FILL_POINTS, len(values)):
-            radius_m += max(1.0, radius_m / 50)
-            window = _within(buckets, points_m, centre_m, radius_m, found)
-        total = weights = 0.0
-        for record in window:
-            dx, dy = points_m[record, 0] - centre_m[0], points_m[record, 1] - centre_m[1]
-            weight = 1 / max(dx * dx + dy * dy, 1e-12)
-            total, weights = total + weight * values[record], weights + weight
-        estimates[pixel] = total / weights
+        search_m = PAPER_RADIUS_M
+        window = _within(buckets, points_m, centre_m, search_m, found)
+        while len(window) < least:
+            search_m *= 1.5
+            window = _within(buckets, points_m, centre_m, search_m, found)
+        apart_m2 = ((points_m[window] - centre_m) ** 2).sum(axis=1)
+        radius_m2 = max(PAPER_RADIUS_M**2, np.sort(apart_m2)[least - 1])
+        weights = (apart_m2 <= radius_m2) / np.maximum(apart_m2, 1e-12)
+        estimates[pixel] = (weights * values[window]).sum() / weights.sum()
     return estimates

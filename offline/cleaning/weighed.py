@@ -39,8 +39,10 @@ def _standard_moisture_pct(field: Field) -> float | None:
     if np.isfinite(stated).any():
         return float(np.nanmedian(stated))
     if (field.records["basis"] == "dry").any():
-        crop = find_crop(field.crop) if field.crop else None
+        crop = find_crop(field.crop)
         return crop.standard_moisture_pct if crop else None
+    if (field.records["basis"] == "wet").any():
+        return None
     # A yield of unstated basis gives itself away: dried, it differs from the wet flow's.
     moisture_pct = field.numbers("moisture_pct")
     ground_ha_s = field.numbers("speed_m_s") * field.numbers("width_m") / 10_000
