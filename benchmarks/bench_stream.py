@@ -33,11 +33,15 @@ def measure():
         yield from readiness(Path(folder))
 
 
+def real_logs():
+    return {log: DATA / log for log in REAL_LOGS if (DATA / log).exists()}
+
+
 def flags():
     groups = {}
-    for log in filter(lambda log: (DATA / log).exists(), REAL_LOGS):
+    for log, path in real_logs().items():
         decoder = TextDecoder()
-        groups[log] = [decoder.feed((DATA / log).read_bytes()) + decoder.flush()]
+        groups[log] = [decoder.feed(path.read_bytes()) + decoder.flush()]
     groups["8 simulated fields, the worst"] = (
         list(simulate(Scenario.random(seed, hectares=10)).records()) for seed in range(100, 108)
     )
