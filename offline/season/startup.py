@@ -5,7 +5,8 @@ import gc
 import os
 import signal
 import threading
-import time
+from collections.abc import Callable
+from contextlib import suppress
 
 
 def tune_process() -> None:
@@ -18,14 +19,15 @@ def tune_process() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 
-def start_worker() -> None:
-    """A worker leaves Ctrl-C to its parent, and ends if the parent is killed."""
+def start_worker(wait_for_parent: Callable[[], object]) -> None:
+    """A worker leaves Ctrl-C to its parent, and ends if the parent is killed.
 
-    parent_pid = os.getppid()
+    `wait_for_parent` reads a pipe that only the parent holds open, and never writes to.
+    """
 
     def watch() -> None:
-        while os.getppid() == parent_pid:
-            time.sleep(0.2)
+        with suppress(EOFError, OSError):
+            wait_for_parent()
         os._exit(1)
 
     tune_process()

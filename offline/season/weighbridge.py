@@ -1,6 +1,7 @@
 """The file of weighbridge totals: `field,mass_kg,moisture_pct`."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -30,6 +31,8 @@ def read_weighed(path: Path) -> dict[str, Weighed]:
             moisture_pct = cells.number(moisture, decimal, "moisture", "%")
         except ValueError as error:
             raise InputError(f"{path.name}, field {name}: {error} is no number") from None
+        if moisture_pct < 1:  # A spreadsheet holds 14.5 % as 0.145.
+            moisture_pct *= 100
         if not name or not 0 < mass_kg < math.inf or moisture_pct < 0 or moisture_pct >= 100:
             raise InputError(
                 f"{path.name}, field {name}: a row needs a field's name, a mass above 0 kg "
@@ -66,7 +69,9 @@ def _rows(path: Path, lines: list[list[str]]) -> list[dict[str, str]]:
     for number, line in enumerate(lines):
         names = [squeezed(cell).removesuffix("pct") for cell in line]
         if "field" in names and "masskg" in names:
-            return [dict(zip(names, row, strict=False)) for row in lines[number + 1 :] if any(row)]
+            rows = [dict(zip(names, row, strict=False)) for row in lines[number + 1 :]]
+            # A row of units has neither a name nor a number.
+            return [r for r in rows if r.get("field") or re.search(r"\d", r.get("masskg", ""))]
     raise InputError(f"{path.name}: weighbridge totals need the header field,mass_kg,moisture_pct")
 
 

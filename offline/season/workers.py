@@ -1,13 +1,15 @@
 """Run independent tasks here, in processes or on a cluster. One that fails stops no other."""
 
 import logging
-import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from concurrent.futures.process import BrokenProcessPool
-from functools import partial
+from functools import cache, partial
 from itertools import islice
+from multiprocessing import Pipe
 from typing import Any, NamedTuple, Self
+
+from loky import cpu_count, get_reusable_executor
 
 from ...stream.errors import InputError, SettingsError, YieldstreamError
 from .startup import start_worker
@@ -30,8 +32,8 @@ class Workers:
     def __init__(self, jobs: int | None = None, scheduler: str | None = None) -> None:
         if jobs is not None and jobs < 1:
             raise SettingsError(f"jobs must be 1 or more, not {jobs}")
-        affinity = getattr(os, "sched_getaffinity", None)
-        self.jobs = jobs or (len(affinity(0)) if affinity else os.cpu_count() or 1)
+        # Unlike the system's count, this one keeps to a container's quota.
+        self.jobs = jobs or cpu_count()
         self._scheduler = scheduler
         self._client: Any = None
         self._pool: Any = None
@@ -96,10 +98,10 @@ class Workers:
             yield place, _LOST if lost else future.result()
 
     def _submit(self, action: Callable[[Any], Any], task: Any) -> Future[Any]:
-        from loky import get_reusable_executor
-
         # The library replaces a pool that has broken.
-        self._pool = get_reusable_executor(self.jobs, timeout=_IDLE_S, initializer=start_worker)
+        self._pool = get_reusable_executor(
+            self.jobs, timeout=_IDLE_S, initializer=start_worker, initargs=(_lifeline()[0].recv,)
+        )
         try:
             return self._pool.submit(action, task)
         except BrokenProcessPool as error:
@@ -126,11 +128,17 @@ class Workers:
                 yield places[future.key], Failure(f"the cluster could not run it: {error}")
 
 
+@cache
+def _lifeline() -> tuple[Any, Any]:
+    """A pipe whose writing end closes when this process ends, however it does."""
+    return Pipe(duplex=False)
+
+
 def _connect(scheduler: str) -> Any:
     try:
         from distributed import Client
     except ImportError:
-        raise SettingsError("--scheduler needs: pip install 'yieldstream[cluster]'") from None
+        raise SettingsError("--scheduler needs dask: pip install distributed") from None
     try:
         client = Client(scheduler, timeout=CONNECT_S, set_as_default=False)
     except (OSError, ValueError) as error:
