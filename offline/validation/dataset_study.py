@@ -19,7 +19,7 @@ from .variograms import PairSums, pair_sums, pooled
 Tables = dict[str, pd.DataFrame]
 """By the name of their CSV file."""
 
-MIN_PIXEL_SHARE = 0.5
+MIN_PIXEL_SHARE = 1 / 3
 """A level that leaves less of the ground is not compared: it would take the others' pixels too."""
 
 

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import ScalarFormatter
 
 from .dataset_study import Dataset, Tables
 from .models import MODELS
@@ -21,6 +22,7 @@ from .variograms import Fit
 WIDTH_IN = 7.2
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 GREY, BLUE, ORANGE, GREEN, VERMILION = "#8c8c8c", "#0072b2", "#e69f00", "#009e73", "#d55e00"
+_TYPESET = {"sqrt": "√x", "x^2": "x²", "x^3": "x³", "log10": "log₁₀"}
 _STYLE: Any = {
     "font.size": 8,
     "axes.titlesize": 8.5,
@@ -89,6 +91,8 @@ def distributions(dataset: Dataset, tables: Tables, answer: Answer) -> Figure:
     records.legend()
     shapes.set_xscale("symlog", linthresh=1)
     shapes.set_yscale("symlog", linthresh=10)
+    for axis in (shapes.xaxis, shapes.yaxis):
+        axis.set_major_formatter(ScalarFormatter())
     shapes.set(xlabel="Skewness", ylabel="Excess kurtosis")
     shapes.legend()
     return figure
@@ -99,7 +103,8 @@ def transforms_and_bands(tables: Tables) -> Figure:
         ["Transforms", "Records by band", "Spread by band"], 2.5
     )
     transforms, bands = tables["transforms"], tables["yield_bands"]
-    normal.bar_label(normal.barh(transforms["transform"], transforms["normal_pct"]), fmt=" %.0f")
+    names = transforms["transform"].replace(_TYPESET)
+    normal.bar_label(normal.barh(names, transforms["normal_pct"], color=BLUE), fmt=" %.0f")
     normal.set(xlabel="Normal fields (%)", xlim=(0, 115), ylim=(len(transforms) - 0.5, -0.5))
     # Where no ceiling applies, a few spikes would squeeze all other bands into a corner.
     bands = bands[bands["share_pct"].cumsum() - bands["share_pct"] < 99.5]

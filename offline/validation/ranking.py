@@ -12,6 +12,7 @@ from .dataset_study import Dataset, Tables
 
 MIN_USEFUL_R2 = 0.1
 """Imagery that explains less of every map cannot tell the maps apart."""
+_ELIGIBLE = "compared and pixels_removed_pct <= 50"
 
 
 class Criterion(NamedTuple):
@@ -94,7 +95,7 @@ def rank(table: pd.DataFrame) -> pd.DataFrame:
     """
     table = table.set_index("level")
     table["study_rank"] = _ranks(table.loc[list(LEVELS)], STUDY_CRITERIA)
-    table["rank"] = _ranks(table[table["compared"] & (table["erased_zones"] == 0)], _ours(table))
+    table["rank"] = _ranks(table.query(f"{_ELIGIBLE} and erased_zones == 0"), _ours(table))
     table["study_pick"] = (table["study_rank"] == 1).fillna(False)
     table["recommended"] = (table["rank"] == 1).fillna(False)
     return table.reset_index()
@@ -105,7 +106,7 @@ def imagery_decides(table: pd.DataFrame) -> bool:
 
 
 def best_ignoring_zones(table: pd.DataFrame) -> str:
-    return _ranks(table.set_index("level").query("compared"), _ours(table)).index[0]
+    return _ranks(table.set_index("level").query(_ELIGIBLE), _ours(table)).index[0]
 
 
 def _ours(table: pd.DataFrame) -> Sequence[Criterion]:

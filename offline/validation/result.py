@@ -66,6 +66,17 @@ class Answer:
             "Use it only if you know that those are faults of the log: fields.csv tells where."
         )
 
+    def not_compared(self) -> str:
+        """Says why some levels have no pixel noise and no score on held-out blocks, if any."""
+        levels = self.ranking.query("not compared")["level"]
+        if levels.empty:
+            return ""
+        named = ", ".join(levels[:3]) + (f" and {len(levels) - 3} more" if len(levels) > 3 else "")
+        return (
+            f"Too few pixels are left under {named} to compare noise and held-out blocks. "
+            "If the yield limits cut into this crop, set --min-yield or --max-yield."
+        )
+
 
 @dataclass(frozen=True)
 class DatasetResult:

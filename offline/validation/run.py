@@ -55,7 +55,7 @@ def validate(
     reading, cleaning = shared_out(settings, ReadOptions, CleanSettings)
     refuse_foreign(out, [REPORT])
     scenes = None if imagery is None else Imagery(imagery, bands, season, collection, cache)
-    polygons = read_boundaries(Path(boundaries)) if boundaries else None
+    polygons = read_boundaries(boundaries, reading.crs) if boundaries else None
     with Workers(jobs) as workers, tempfile.TemporaryDirectory(prefix="yieldstream-") as work:
         parked = park_season(find_sources(inputs), reading, polygons, Path(work), workers, progress)
         failures, notes = list(parked.failures.values()), []

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from ...offline.cleaning.settings import CleanSettings
+from ...offline.season.startup import tune_process
 from ...stream.read_options import ReadOptions
 from ..cleaning_options import clean_settings
 from ..options import Boundaries, Inputs, Out, option, pairs, read_options, with_settings
@@ -42,6 +43,7 @@ def validate(
     jobs: Annotated[int | None, option("N", "Cores to use; all by default.")] = None,
 ) -> None:
     """Find which cleaning suits your fields, by the published study's analyses."""
+    tune_process()
     from ...offline.validation import run
 
     with show_progress() as progress:
@@ -65,6 +67,8 @@ def validate(
     if passed_over := answer.passed_over():
         print(passed_over)
     print(f"The study's criteria pick {answer.study_pick}. It {answer.cost(answer.study_pick)}.")
+    if not_compared := answer.not_compared():
+        print(not_compared)
     print(found.report)
     for message in found.notes + found.failures:
         print(f"yieldstream: {message}", file=sys.stderr)

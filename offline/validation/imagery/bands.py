@@ -51,13 +51,18 @@ def band_named(text: str) -> str | None:
 
 
 def bands_described(descriptions: tuple[str | None, ...]) -> list[str | None]:
-    """A file's bands by its own descriptions. `b1, b2, b3...` only count them, and name none."""
+    """A file's bands by its own descriptions.
+
+    `b1, b2, b3...` only count them, and `red barn_1, red barn_2...` only repeat the file's name.
+    """
     texts = [text or "" for text in descriptions]
-    codes = ["".join(_CODE.findall(text)) for text in texts]
+    bands = [band_named(text) for text in texts]
+    codes = [code for text in texts for code in _CODE.findall(text)[-1:]]
     numbers = [int(code) if code.isdigit() else None for code in codes]
-    if numbers in (list(range(len(texts))), list(range(1, len(texts) + 1))):
+    counted = any(numbers == list(range(first, first + len(codes))) for first in (0, 1))
+    if (codes and counted) or (len(bands) > 1 and len(set(bands)) == 1):
         return [None] * len(texts)
-    return [band_named(text) for text in texts]
+    return bands
 
 
 def without_band(path: str) -> str:

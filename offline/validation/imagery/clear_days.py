@@ -14,13 +14,16 @@ from ....stream.errors import InputError
 from ...field import Flags, Floats
 from .bands import BANDS
 from .pixels import Ground, Values, sample
-from .reflectance import Picture, read_picture, remove_offsets
+from .reflectance import Picture, read_picture, remove_offsets, rescale_full_range
 from .scene import Catalogue, Scene
 from .season import Season
 
 MAX_CLOUD_SHARE = 0.02
 MAX_MASKED_SHARE = 0.10
 """Of a field, counting also what is missing, dark, water or unclassified."""
+MAX_LASTING_SHARE = 0.15
+"""Of a field: the most that roofs, tracks and ponds, masked day after day, are taken to cover."""
+_LEAST_LASTING_DAYS = 3
 _READING_THREADS = 6
 
 
@@ -66,8 +69,9 @@ class _Fields:
         total = self.count(among)
         return np.where(total > 0, self.count(flags & among) / np.maximum(total, 1), 1.0)
 
-    def any_cloudless(self, picture: Picture) -> bool:
-        return bool((self.share(picture.cloudy(), picture.covered()) <= MAX_CLOUD_SHARE).any())
+    def may_be_clear(self, picture: Picture) -> bool:
+        cloud = self.share(picture.cloudy(), picture.covered())
+        return bool((cloud <= MAX_CLOUD_SHARE + MAX_LASTING_SHARE).any())
 
 
 def clear_features(
@@ -87,7 +91,7 @@ def clear_features(
             picture = read_picture(
                 scene,
                 lambda location, indexes: sample(location, indexes, grounds, extent, cache),
-                fields.any_cloudless,
+                fields.may_be_clear,
             )
         except InputError as error:
             return str(error)
@@ -105,9 +109,11 @@ def clear_features(
                 pictures.append(result)
             else:
                 log.append({"scene": scene.name, "date": scene.metadata.day, "outcome": result})
+    rescale_full_range(pictures)
     remove_offsets(pictures)
 
     shown = _usually_shown(pictures, fields)
+    shown &= ~_always_masked(pictures, shown, fields)
     cloud = [fields.share(picture.cloudy(), shown & picture.covered()) for picture in pictures]
     masked = [fields.share(~picture.valid(), shown) for picture in pictures]
     chosen = _best_of_each_day(pictures, cloud, masked, len(grounds))
@@ -139,6 +145,19 @@ def _usually_shown(pictures: Sequence[Picture], fields: _Fields) -> Flags:
         covering += covered
         touching += fields.count(covered) > 0
     return covering > touching[fields.of_pixel] / 2
+
+
+def _always_masked(pictures: Sequence[Picture], shown: Flags, fields: _Fields) -> Flags:
+    """Weather moves. What is masked on most of a field's best days lies on the ground."""
+    masked_days, days = np.zeros(len(shown)), np.zeros(len(fields.sizes))
+    for day in {picture.scene.metadata.day for picture in pictures}:
+        valid = [picture.valid() for picture in pictures if picture.scene.metadata.day == day]
+        masked = ~np.any(valid, axis=0)
+        good = fields.share(masked, shown) <= MAX_LASTING_SHARE
+        masked_days += masked & good[fields.of_pixel]
+        days += good
+    lasting = masked_days > 0.75 * days[fields.of_pixel]
+    return lasting & (days >= _LEAST_LASTING_DAYS)[fields.of_pixel]
 
 
 def _best_of_each_day(

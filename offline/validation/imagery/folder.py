@@ -29,7 +29,7 @@ from .scene import (
 
 MAX_FILES = 100_000
 MAX_METADATA_BYTES = 5_000_000
-_RASTERS = (".tif", ".tiff", ".jp2")
+_RASTERS = (".tif", ".tiff", ".geotiff", ".jp2")
 _BASELINE = re.compile(r"_N(0\d\d\d)_")
 
 
@@ -140,10 +140,13 @@ def _bands(
 ) -> list[str | None]:
     """Previews, masks and the classes are 8-bit; reflectance never is."""
     bands = bands_described(descriptions)
+    folder = "" if without_band(path.parent.name) else path.parent.name
+    by_name = band_named(path.stem) or band_named(folder)
     if len(bands) == 1:
-        folder = "" if without_band(path.parent.name) else path.parent.name
-        bands = [bands[0] or band_named(path.stem) or band_named(folder)]
-    elif not any(band in BANDS for band in bands) and not is_8_bit:
+        bands = [bands[0] or by_name]
+    elif len(bands) == 2 and by_name and not any(bands) and not stack_bands:
+        bands = [by_name, None]  # The second is its mask.
+    elif not any(band in BANDS for band in bands) and (stack_bands or not is_8_bit):
         if not stack_bands:
             raise InputError(
                 f"does not name its {len(bands)} bands: list them in order, as in "

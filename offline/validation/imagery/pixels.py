@@ -125,7 +125,9 @@ def _cells(raster: DatasetReader, indexes: list[int], row: Floats, column: Float
     if window.width * window.height * len(indexes) > MAX_WINDOW_CELLS:
         raise LimitError(f"has over {MAX_WINDOW_CELLS:,} values on one field: resample it to 10 m")
     cells = raster.read(indexes, window=window, masked=True)[:, rows - top, columns - left]
-    values[:, inside] = cells.astype(np.float32).filled(np.nan)
+    # The usual no-data value of 64-bit files is too large for 32 bits.
+    with np.errstate(over="ignore"):
+        values[:, inside] = cells.astype(np.float32).filled(np.nan)
     return values
 
 

@@ -13,7 +13,10 @@ from .pixels import Values
 from .scene import BASELINE_OFFSET, DN_PER_REFLECTANCE, Offset, Scene
 
 _FIRST_OFFSET_DAY = date(2022, 1, 25)
-_SATURATED_DN = 65_535
+_SATURATED_DN, _SIGNED_FILL_DN = 65_535, 32_767
+_AS_DN = f"DN / {DN_PER_REFLECTANCE:,}"
+_BRIGHTEST = 1.3
+"""Not even snow or cloud reads more over a whole field, with the offset in."""
 _CROP_OR_SOIL = (4, 5)
 _CLOUD_SHADOW_OR_SNOW = (3, 8, 9, 10, 11)
 _DARK = 0.09
@@ -66,7 +69,9 @@ def read_picture(
     picture = Picture(scene, None, {})
     if layer := scene.layers.get(CLASSES):
         classes = sample(layer.location, [layer.band_index])[0]
-        picture.classes = np.where(classes > 0, classes.round(), np.nan)
+        # An export that divides a whole stack by 10,000 divides the classes too.
+        classes = np.where(classes < 0.01, classes * DN_PER_REFLECTANCE, classes).round()
+        picture.classes = np.where(classes > 0, classes, np.nan)
         if not worth_reading(picture):
             return picture if picture.covered().any() else None
     by_file = defaultdict(list)
@@ -76,13 +81,29 @@ def read_picture(
     for location, bands in by_file.items():
         stored = sample(location, [scene.layers[band].band_index for band in bands])
         # Clips seldom declare their no-data value; these are the usual ones.
-        stored[(stored == 0) | (stored <= -999) | (stored >= _SATURATED_DN)] = np.nan
+        beyond = (stored <= -999) | (stored >= _SATURATED_DN)
+        stored[beyond | (stored == 0) | (stored == _SIGNED_FILL_DN)] = np.nan
         for band, values in zip(bands, stored, strict=True):
             if np.isfinite(values).any():
                 is_dn = np.nanmedian(values) > 2
-                picture.stored_as = f"DN / {DN_PER_REFLECTANCE:,}" if is_dn else "reflectance"
+                picture.stored_as = _AS_DN if is_dn else "reflectance"
                 picture.bands[band] = values / DN_PER_REFLECTANCE if is_dn else values
     return picture if picture.bands else None
+
+
+def rescale_full_range(pictures: Sequence[Picture]) -> None:
+    """Copernicus Browser's 16-bit files spread reflectance over 0 to 65,535, and do not say so.
+
+    A dark scene cannot tell, so all are judged together.
+    """
+    numbered = [picture for picture in pictures if picture.stored_as == _AS_DN]
+    brightest = [max(map(np.nanmedian, picture.bands.values())) for picture in numbered]
+    if not numbered or np.median(brightest) <= _BRIGHTEST:
+        return
+    for picture in numbered:
+        picture.stored_as = f"DN / {_SATURATED_DN:,}"
+        for values in picture.bands.values():
+            values *= DN_PER_REFLECTANCE / _SATURATED_DN
 
 
 def remove_offsets(pictures: Sequence[Picture]) -> None:

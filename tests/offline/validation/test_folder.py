@@ -83,6 +83,8 @@ def test_descriptions_that_only_count_name_no_band():
     assert bands_described(("b1", "b2", "b3")) == [None] * 3
     assert bands_described(("band0", "band1", "band2")) == [None] * 3
     assert bands_described(("Band 1", "Band 2")) == [None] * 2
+    assert bands_described(("b1", "b2", "b3", "NDVI")) == [None] * 4
+    assert bands_described(("red barn_1", "red barn_2")) == [None] * 2
     assert bands_described(("B2", "B3", "QA60")) == ["B02", "B03", None]
 
 
@@ -170,6 +172,49 @@ def test_classes_mask_pixels_and_drop_cloudy_days(tmp_path):
     found = features(tmp_path)
     assert outcomes(found) == ["used", "is cloudy", "used", "is incomplete"]
     assert [np.isnan(band(found, "B04", day)).sum() for day in (0, 1)] == [3, 20]
+
+
+def test_a_stack_divided_by_ten_thousand_keeps_its_classes(tmp_path):
+    lowest = np.finfo(np.float64).min
+    for day, kind in ((1, 4), (2, 9)):
+        red = np.full((20, 20), 0.04)
+        red[0, 0] = lowest
+        options = {"names": ("B4", "SCL"), "dtype": "float64", "nodata": lowest}
+        write_raster(tmp_path / f"2023050{day}.tif", [red, kind / 10_000], **options)
+    found = features(tmp_path)
+    assert outcomes(found) == ["used", "is cloudy"]
+    assert band(found, "B04") == pytest.approx([np.nan] + [0.04] * 399, nan_ok=True)
+
+
+def test_the_browsers_full_range_files_with_their_masks(tmp_path):
+    dark = {name: value / 2 for name, value in SOIL.items()}
+    for month, surface in ((3, dark), (4, CLOUD), (5, CROP)):
+        for name, value in surface.items():
+            path = tmp_path / f"2023-0{month}-01-00_00_Sentinel-2_L2A_{name}_(Raw).tiff"
+            write_raster(path, [round(65_535 * value), 65_535])
+    found = features(tmp_path)
+    assert outcomes(found) == ["used", "is cloudy", "used"]
+    assert found.values[0] == pytest.approx([*dark.values(), *CROP.values()], abs=1e-4)
+
+
+def test_8_bit_stacks_are_previews_unless_the_user_names_their_bands(tmp_path):
+    write_raster(tmp_path / "20230501.tif", [8, 10, 102], dtype="uint8")
+    with pytest.raises(InputError, match="holds no Sentinel-2 scene"):
+        features(tmp_path)
+    assert "8-bit" in features(tmp_path, bands=list(CROP)).why_none()
+
+
+@pytest.mark.parametrize("classes", [False, True])
+def test_a_bright_roof_is_no_cloud_but_a_cloud_beside_it_is(tmp_path, classes):
+    for day, bright in ((1, 24), (2, 24), (3, 48), (4, 24)):
+        white = (np.arange(400) < bright).reshape(20, 20)
+        surface = {name: np.where(white, CLOUD[name], CROP[name]) for name in CROP}
+        write_stack(tmp_path / f"2023050{day}.tif", surface)
+        if classes:
+            write_raster(tmp_path / f"2023050{day}_SCL.tif", [np.where(white, 8, 4)], dtype="uint8")
+    found = features(tmp_path)
+    assert outcomes(found) == ["used", "used", "is cloudy", "used"]
+    assert np.isnan(found.values).any(axis=1).sum() == 24
 
 
 def test_clips_cut_to_a_boundary_are_not_incomplete(tmp_path):

@@ -80,6 +80,7 @@ def test_levels_that_empty_a_drought_field_are_not_compared():
     assert set(dataset.compared) <= {"raw", "P0", "natale", "auto"}
     answer = Answer(ranking.rank(ranking.evidence(dataset, analyse(dataset))))
     assert answer.row(answer.recommended)["pixels_removed_pct"] < 10
+    assert "under PP, G1.0, G1.5 and 19 more" in answer.not_compared()
 
 
 @pytest.mark.parametrize("seed", [301, 302, 303])
