@@ -1,5 +1,6 @@
 """The `yieldstream` command: gathers the commands and turns errors into messages."""
 
+import io
 import sys
 
 import typer
@@ -27,6 +28,9 @@ for command in (
 
 
 def main() -> None:
+    # On Windows a pipe has a code page, which cannot hold every field's name.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app()
     except (YieldstreamError, OSError) as error:
