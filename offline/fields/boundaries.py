@@ -57,5 +57,6 @@ def read_boundaries(path: Path | str, crs: str | None = None) -> Boundaries:
 def _name(attributes: dict[str, Any]) -> str | None:
     columns = [key for key in attributes if getattr(match_name(key), "quantity", "") == "field"]
     columns += [key for name in _OTHER_NAMES for key in attributes if squeezed(key) == name]
-    names = (label(str(attributes[key])) for key in columns if attributes[key] is not None)
+    values = (attributes[key] for key in columns if attributes[key] is not None)
+    names = (label(f"{value:.15g}" if isinstance(value, float) else str(value)) for value in values)
     return next(filter(None, names), None)

@@ -1,6 +1,7 @@
 """Tell the ground that was harvested from the roads between and the strays around it.
 
-A field is broad: passes lie side by side. A road is one line, whatever the monitor logged on it.
+A field is broad: passes lie side by side. A road is one line. So is a field's first lap, but
+that gave a full crop.
 """
 
 import numpy as np
@@ -19,7 +20,7 @@ GROUND_CELLS = 12
 FAILED_GROUND_CELLS = 30
 """Without any grain, a smaller place is a yard."""
 ARM_CELLS = 20
-"""A single pass of up to 400 m that leaves a field is still that field."""
+"""A single pass of up to 400 m that leaves a field is still that field, however poor."""
 LONE_PASS_CELLS = 60
 LONE_PASS_RECORDS = 100
 SMALL_FIELD_RECORDS = 30
@@ -27,6 +28,8 @@ _LINE_WIDTH_M = 4.0
 _MOST_CELLS_OF_A_LINE = 12
 """Of the 5 by 5 around one."""
 _SPARSE_RECORDS_A_CELL = 2.5
+_FULL_CROP_RATIO = 2.5
+_MOST_PASSES_A_CELL = 7
 
 
 def find_grounds(patches: Patches, source: Indices, name: Indices) -> Indices:
@@ -77,9 +80,14 @@ def _loose_grounds(
     piece = COARSE.pieces(keys[loose], 1)
     beside = np.append(ground[ground >= 0], -1)[COARSE.nearest(keys[loose], keys[ground >= 0], 1)]
     touched = _distinct(piece, beside) - (total(piece, beside < 0) > 0)
-    cells = _distinct(piece, FINE.keys(patches.lon[loose], patches.lat[loose]))
+    cell = FINE.keys(patches.lon, patches.lat)
+    cells = _distinct(piece, cell[loose])
     grain = total(piece, patches.grain[loose])
     wide = mean(piece, broad[loose]) > 0.5
+    full = mean(piece, _share_in_full_crop(patches, source)[loose], patches.records[loose]) > 0.6
+    # Without a clock, a monitor that holds its last yield on the road shows by its long steps.
+    usual = total(source, patches.grain * ~loose) / _distinct(source, np.where(ground < 0, 0, cell))
+    full &= grain / cells * _MOST_PASSES_A_CELL > usual[loose]
 
     # All that a file holds, or all that bears a name, is a field however small.
     size = np.where(ground >= 0, np.inf, 0)
@@ -93,12 +101,22 @@ def _loose_grounds(
         (total(piece, whole_source) > 0)
         | ((wide | short) & (grain > 0) & (total(piece, whole_name | weighty) > 0))
         | (wide & (grain >= SMALL_FIELD_RECORDS))
-        | (short & (cells > 2) & (grain >= LONE_PASS_RECORDS))
+        | ((short | full) & (cells > 2) & (grain >= LONE_PASS_RECORDS))
     )
-    joins = (grain > 0) & (touched > 0) & (wide | ((touched == 1) & (cells <= ARM_CELLS)))
+    arm = (touched == 1) & (full | (cells <= ARM_CELLS))
+    # A line from one ground to another is a road, unless its name too says that it is a field.
+    link = full & (mean(piece, name[loose] > 0) > 0.5)
+    joins = (grain > 0) & (touched > 0) & (wide | arm | link)
     own = np.where(stands_alone, ground.max() + 1 + piece, -1)
     own[joins] = filled(beside[joins], patches.lon[loose][joins], patches.lat[loose][joins])
     return own
+
+
+def _share_in_full_crop(patches: Patches, source: Indices) -> Floats:
+    """Of a patch's records, with a yield like that of the rest of its source."""
+    usual = total(source, patches.log_yield * patches.grain) / total(source, patches.grain).clip(1)
+    alike = np.abs(patches.log_yield - usual) < np.log(_FULL_CROP_RATIO)
+    return alike * patches.grain / patches.records
 
 
 def _distinct(group: Indices, values: Keys | Indices) -> Floats:

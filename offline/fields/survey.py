@@ -52,6 +52,8 @@ class Patches:
     records: Floats
     grain: Floats
     """How many of the records have a positive yield."""
+    log_yield: Floats
+    """The mean logarithm of those yields, which a spike hardly moves; 0 where there is none."""
     lon: Floats
     lat: Floats
     time_s: Floats
@@ -79,7 +81,8 @@ def survey(records: pd.DataFrame, boundaries: Boundaries | None) -> tuple[Survey
     record = numbers(records, "record")
     placed = has_position(lon, lat)
     lon, lat = np.where(placed, lon, np.nan), np.where(placed, lat, np.nan)
-    grain = numbers(records, "yield_kg_ha") > 0
+    yield_kg_ha = numbers(records, "yield_kg_ha")
+    grain = yield_kg_ha > 0
     state = np.select(
         [
             ~placed,
@@ -103,13 +106,14 @@ def survey(records: pd.DataFrame, boundaries: Boundaries | None) -> tuple[Survey
     run_patch = numbered(*(column[starts] for column in columns))
     patch = run_patch[np.cumsum(starts) - 1]
     first = np.flatnonzero(starts)[np.unique(run_patch, return_index=True)[1]]
-    count = np.bincount(patch).astype(float)
+    count, with_grain = np.bincount(patch).astype(float), np.bincount(patch, grain).astype(float)
     patches = Patches(
         label=label[first],
         boundary=boundary[first],
         state=state[first],
         records=count,
-        grain=np.bincount(patch, grain).astype(float),
+        grain=with_grain,
+        log_yield=np.bincount(patch, np.log(np.where(grain, yield_kg_ha, 1))) / with_grain.clip(1),
         lon=np.bincount(patch, lon) / count,
         lat=np.bincount(patch, lat) / count,
         time_s=np.bincount(patch, time_s) / count,

@@ -85,6 +85,21 @@ def test_turns_a_drowned_patch_and_a_lone_arm_are_the_fields_own(split):
     assert aside(field) == {}
 
 
+def test_a_first_lap_is_harvest_but_a_trickle_or_a_held_yield_is_road(split):
+    def with_arm(**arm):
+        table = log(passes(), road((120, 100), (1100, 100), **arm), start=None)
+        (field,) = split(one=table).values()
+        return set(aside(field))
+
+    assert with_arm(step=2, kg_ha=4000) == set()
+    assert with_arm(step=2, kg_ha=300) == with_arm(step=8, kg_ha=5000) == {"road"}
+
+
+def test_a_named_pass_between_two_parts_of_a_field_makes_them_one(split):
+    table = log(passes(), road((120, 100), (900, 100), step=2, kg_ha=5000), passes(east=900))
+    assert sizes(split(one=table.assign(field="Home"))) == {"Home": len(table)}
+
+
 @pytest.mark.parametrize(
     "table",
     [
