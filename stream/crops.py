@@ -11,7 +11,7 @@ POUND_KG = 0.45359237
 class Crop(NamedTuple):
     name: str
     standard_moisture_pct: float | None
-    """The US trade's; `None` for a crop that is weighed fresh."""
+    """As usual in North American trade; `None` for a crop that is weighed fresh."""
     bushel_kg: float | None
     max_kg_ha: float
     """For a field's mean. Single readings can pass it."""
@@ -41,6 +41,12 @@ _TABLE = (
     ("sunflower", 10.0, 25, 7, "sunflowers, girasol, girassol, tournesol, sonnenblume, "
         "sonnenblumen"),
     ("rice", 13.0, 45, 18, "paddy, arroz, riz, reis"),
+    ("chickpeas", 14.0, 60, 6, "chickpea, chick peas, garbanzo, grao de bico, pois chiche"),
+    ("lentils", 13.0, 60, 5, "lentil, lenteja, lentejas, lentilha, lentille, lentilles, linsen"),
+    ("dry beans", 16.0, 60, 9, "edible beans, field beans, faba, navy beans, pinto, frijol, "
+        "feijao, feverole, ackerbohne, ackerbohnen"),
+    ("flax", 10.0, 56, 5, "flaxseed, linseed, lino, linho, ollein"),
+    ("mustard", 9.5, 50, 5, "mostaza, mostarda, moutarde, senf"),
     ("peas", 14.0, 60, 8, "pea, guisante, guisantes, arveja, ervilha, pois, erbse, erbsen"),
 )  # fmt: skip
 

@@ -20,6 +20,7 @@ import shapely.geometry
 from shapely.errors import ShapelyError
 
 from ...stream.errors import InputError, NoYieldError
+from ...stream.text.lines import encoding_of
 from . import limits
 
 Wanted = Callable[[list[str]], list[str]]
@@ -97,16 +98,18 @@ def _through_gdal(path: Path, wanted: Wanted) -> Iterator[Layer]:
         kind = "GeoPackage"
     else:
         raise InputError("it does not begin as a shapefile or a GeoPackage does: it is damaged")
+    encoding = "UTF-8" if kind == "shapefile" and _is_unmarked_utf8(path) else None
     with _damage(kind, RuntimeError):
         layers = [name for name, _ in pyogrio.list_layers(path)]
     for layer in layers:
         with _damage(kind, RuntimeError):
-            about = pyogrio.read_info(path, layer)
+            about = pyogrio.read_info(path, layer, encoding)
             limits.refuse_above(about["features"], limits.MAX_TABLE_RECORDS, "records")
             names = list(about["fields"])
             meta, _, wkb, arrays = pyogrio.raw.read(
                 path,
                 layer,
+                encoding=encoding,
                 columns=wanted(names),
                 force_2d=True,
                 datetime_as_string=True,
@@ -117,6 +120,18 @@ def _through_gdal(path: Path, wanted: Wanted) -> Iterator[Layer]:
         yield Layer(
             kind, names, dict(zip(meta["fields"], arrays, strict=True)), _shapes(wkb), meta["crs"]
         )
+
+
+def _is_unmarked_utf8(path: Path) -> bool:
+    """Without a .cpg file, GDAL would take a shapefile's texts for Latin-1."""
+    table = beside(path, ".dbf")
+    if table is None or beside(path, ".cpg"):
+        return False
+    with table.open("rb") as file:
+        head = file.read(12)
+        file.seek(int.from_bytes(head[8:10], "little"))
+        rows = file.read(int.from_bytes(head[10:12], "little") * 200)
+    return not rows.isascii() and encoding_of(rows) == "utf_8"
 
 
 def _shapes(wkb: Any) -> Any:
@@ -153,9 +168,8 @@ def _geojson(path: Path, wanted: Wanted) -> Layer:
     limits.refuse_above(path.stat().st_size, limits.MAX_DOCUMENT_BYTES, "bytes")
     with _damage("GeoJSON", RecursionError, OverflowError, ShapelyError):
         document = json.loads(path.read_bytes())
-        if not isinstance(document, dict) or not {"features", "geometry", "coordinates"} & {
-            *document
-        }:
+        keys = set(document) if isinstance(document, dict) else set()
+        if not keys & {"features", "geometry", "coordinates"}:
             raise NoYieldError("it is JSON, but not GeoJSON")
         lone = document if "geometry" in document else {"geometry": document}
         features = document.get("features", [lone])

@@ -156,6 +156,8 @@ def read_outlines(path: Path, crs: str | None = None) -> list[tuple[dict[str, An
             with source.on_disk() as file:
                 for layer in (layer for layer in read_layers(file) if layer.shapes is not None):
                     x, y = shapely.get_coordinates(layer.shapes).T
+                    if not np.isfinite([x, y]).all():
+                        raise InputError("it is damaged: a corner's coordinate is no number")
                     convert, _ = find_degrees(x, y, layer.crs, crs)
                     outlines += [
                         ({name: values[row] for name, values in layer.attributes.items()}, shape)

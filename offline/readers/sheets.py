@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import warnings
 import zipfile
 import zlib
@@ -25,6 +26,7 @@ from .text import decode
 _BATCH_ROWS = 10_000
 _SHEET_ROWS = 1 << 20
 """The most that a sheet can have."""
+_QUOTED_CELL = re.compile(r'(?<![^,;\t|\r\n])"[^"]*"')
 _DAMAGE = (
     zipfile.BadZipFile,
     zlib.error,
@@ -101,6 +103,7 @@ def read_rows(path: Path) -> list[list[str]]:
                 return [row for _, rows in sheets[:1] for row in rows if row]
         data = path.read_bytes()
     text = data.decode(encoding_of(data), "replace").lstrip("\ufeff")
+    text = _QUOTED_CELL.sub(lambda cell: " ".join(cell[0].split()), text)  # It may span lines.
     lines = [line for line in text.splitlines() if not is_empty(line)]
     # A comma comes last, since it may be the decimal mark.
     marks = [*SEPARATORS[1:-1], ","]

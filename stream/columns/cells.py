@@ -11,23 +11,7 @@ from .units import find_unit
 
 MAX_CELL_LENGTH = 200
 """A longer cell is no number, and a longer name is cut."""
-_BLANKS = frozenset(
-    [
-        "",
-        "na",
-        "nan",
-        "nat",
-        "null",
-        "none",
-        "nil",
-        "nd",
-        "sd",
-        "ka",
-        "missing",
-        "unknown",
-        "nodata",
-    ]
-)
+_BLANK = re.compile("|na[nt]?|null|none|nil|nd|sd|ka|missing|unknown|nodata")
 _NUMBER = re.compile(r"([-+(]?)\s*([\d.,](?:[\d.,' ]*\d)?(?:[eE][-+]?\d+)?)([-)]?)\s*(.*)", re.S)
 _GROUPED = {mark: re.compile(rf"[1-9]\d{{0,2}}(\{mark}\d{{3}})+") for mark in ".,"}
 _ANGLE = re.compile(
@@ -53,9 +37,8 @@ _STATES = dict.fromkeys(_DOWN.split(), 1.0) | dict.fromkeys(_UP.split(), 0.0)
 def is_blank(cell: str) -> bool:
     """Whether a cell says that it has no value: empty, `n/a`, `-`, a spreadsheet's `#DIV/0!`."""
     cell = cell.strip()
-    return bool(re.fullmatch(r"#[A-Z/0]+[!?]?|[-–—.?]*", cell)) or (
-        re.sub(r"[/.#]", "", cell.lower()) in _BLANKS
-    )
+    sign = re.fullmatch(r"#[A-Z/0]+[!?]?|[-–—.?]*", cell)
+    return bool(sign or _BLANK.fullmatch(re.sub(r"[/.#]", "", cell.lower())))
 
 
 def split_unit(cell: str) -> str:
@@ -120,7 +103,7 @@ def point_axis(cell: str, axis: int) -> float:
     if is_blank(cell) or cell.strip().upper().endswith("EMPTY"):
         return math.nan
     found = re.fullmatch(
-        r"(?:MULTI)?POINT ?Z?M? ?\(+([^\s()]+) ([^\s()]+)[^,]*", cell.strip(), re.I
+        r"(?:SRID=\d+;)?(?:MULTI)?POINT ?Z?M? ?\(+([^\s()]+) ([^\s()]+)[^,]*", cell.strip(), re.I
     )
     if not found:
         raise ValueError(cell)
@@ -189,6 +172,14 @@ def state(cell: str) -> float:
         if word in _STATES:
             return _STATES[word]
         return number(cell, ",")
+
+
+def side(cell: str) -> float:
+    """The sign that a hemisphere's letter gives to its coordinate."""
+    letter = cell.strip().upper()[:1]
+    if letter not in "NESW":  # O is east in German, and west in Spanish.
+        raise ValueError(cell)
+    return -1.0 if letter in ("S", "W") else 1.0
 
 
 def label(cell: str) -> str | None:

@@ -16,31 +16,21 @@ from ..errors import AmbiguousInputError
 from .sample import Sampled
 from .table import Floats, typical
 from .track import Track
-from .units import METRIC, US, Unit
+from .units import METRIC, POSSIBLE, US, USUAL_BUSHEL_KG, Unit, is_possible
 from .yields import ask
 
 Reading = dict[str, Unit]
 
-_POSSIBLE = {
-    "distance": (0.03, 40.0),
-    "speed": (0.25, 5.0),
-    "width": (1.3, 20.0),
-    "flow": (0.05, 150.0),
-    "interval": (0.04, 35.0),
-    "moisture": (1.0, 95.0),
-}
-"""Where a harvest's median can lie, in the units used inside."""
 _LEAST_KG_HA = 100.0
 _LEAST_LIKELY_KG_HA = {"dt/ha": 1200.0, "sc/ha": 1200.0, "": 400.0}
 """By unit. Once the system of units is known, a yield below this gives way to a likelier one."""
 _MOST_KG_HA = 150_000.0
-_USUAL_BUSHEL_KG = 56 * POUND_KG
 _ENOUGH_ROWS = 5
 
 
 class Evidence:
     def __init__(self, found: Mapping[str, Sampled], track: Track, crop: Crop | None) -> None:
-        self.found = {q: found[q] for q in (*_POSSIBLE, "yield") if q in found}
+        self.found = {q: found[q] for q in POSSIBLE if q in found}
         self.values = {quantity: sampled.values for quantity, sampled in self.found.items()}
         cutting = self.values["yield" if "yield" in found else "flow"] > 0
         self.medians = {q: typical(values[cutting]) for q, values in self.values.items()}
@@ -72,11 +62,10 @@ class Evidence:
 
     def _possible_units(self, quantity: str) -> list[Unit]:
         units = list(self.found[quantity].match.units)
-        if quantity not in _POSSIBLE:
+        if quantity == "yield":  # Weighed later, by the crop and the flow.
             return units
-        low, high = _POSSIBLE[quantity]
         usual = self.medians[quantity] * (self.track.sections if quantity == "width" else 1)
-        return [unit for unit in units if low <= usual * unit.factor <= high] or units
+        return [unit for unit in units if is_possible(quantity, usual, unit)] or units
 
     def _inside(self, quantity: str, reading: Reading) -> Floats:
         if quantity not in reading:
@@ -89,7 +78,7 @@ class Evidence:
         return self.track.interval_s
 
     def _moves_like_a_harvester(self, reading: Reading) -> bool:
-        low, high = _POSSIBLE["speed"]
+        low, high = POSSIBLE["speed"]
         return low <= typical(self._inside("distance", reading) / self._interval_s(reading)) <= high
 
     def _fits_track(self, reading: Reading) -> bool:
@@ -119,7 +108,7 @@ class Evidence:
         if "yield" not in reading:
             return typical(self.wet_kg_ha(reading))
         unit = reading["yield"]
-        bushel_kg = (self.crop and self.crop.bushel_kg) or _USUAL_BUSHEL_KG
+        bushel_kg = (self.crop and self.crop.bushel_kg) or USUAL_BUSHEL_KG
         return self.medians["yield"] * unit.factor * (bushel_kg if unit.volume else 1)
 
     def _flow_fits_yield(self, reading: Reading) -> bool:

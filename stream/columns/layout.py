@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, get_args
 import numpy as np
 
 from ..crops import Crop, dried, find_crop, yield_from_flow
+from ..errors import AmbiguousInputError
 from ..record import MoistureBasis
 from .cells import label
 from .positions import ToDegrees, as_they_are, on_earth
@@ -54,6 +55,8 @@ class Layout:
     crop_codes: Mapping[str, str] = field(default_factory=dict)
     bushels_kg: dict[Crop | None, float] = field(default_factory=dict)
     """By crop, where the source's own numbers show the bushel that it used."""
+    usual_crop: Crop | None = None
+    """Whose bushel counts for the rows that name no crop at all."""
     interval_s: float = np.nan
     """The usual time between rows, where no column gives it."""
     notes: list[str] = field(default_factory=list)
@@ -77,8 +80,11 @@ class Layout:
         }
         return axes | told
 
-    def convert(self, cells: Mapping[str, Any]) -> Columns:
-        """From parsed columns, by quantity, to record columns. No row depends on its batch."""
+    def convert(self, cells: Mapping[str, Any], live: bool = False) -> Columns:
+        """From parsed columns, by quantity, to record columns. No row depends on its batch.
+
+        Bushels of an unknown crop raise `AmbiguousInputError`, or if `live` give no yield.
+        """
         first = next(iter(cells.values()))
         rows = len(first.codes if isinstance(first, Texts) else first)
         with np.errstate(all="ignore"):
@@ -101,7 +107,7 @@ class Layout:
             self._add_day(out, numbers)
             self._add_names(out, texts, rows)
             if "yield" in numbers:
-                self._add_logged_yield(out, numbers["yield"], texts.get("basis"))
+                self._add_logged_yield(out, numbers["yield"], texts.get("basis"), live)
             else:
                 self._add_yield_from_flow(out)
         return out
@@ -110,6 +116,8 @@ class Layout:
         if "x" not in numbers:
             return np.full(rows, np.nan), np.full(rows, np.nan)
         lon, lat = self.to_degrees(numbers["x"], numbers["y"])
+        lon = np.where(numbers.get("east_west", 1) < 0, -np.abs(lon), lon)
+        lat = np.where(numbers.get("north_south", 1) < 0, -np.abs(lat), lat)
         usable = on_earth(lon, lat)
         return np.where(usable, lon, np.nan), np.where(usable, lat, np.nan)
 
@@ -145,13 +153,22 @@ class Layout:
         return crop.name if crop else self.crop or word
 
     def _bushel_kg(self, name: str | None) -> float | None:
-        crop = find_crop(name)
+        crop = find_crop(name) if name else self.usual_crop
         return self.bushels_kg.get(crop) or (crop.bushel_kg if crop else None)
 
-    def _add_logged_yield(self, out: Columns, values: Floats, bases: Texts | None) -> None:
+    def _add_logged_yield(
+        self, out: Columns, values: Floats, bases: Texts | None, live: bool
+    ) -> None:
         unit = self.columns["yield"].unit
         if unit and unit.volume:
-            values = values * out["crop"].numbers(self._bushel_kg)
+            bushel_kg = out["crop"].numbers(self._bushel_kg)
+            unknown = out["crop"].codes[np.isnan(bushel_kg) & (values > 0)]
+            if len(unknown) and not live:
+                raise AmbiguousInputError(
+                    f"the bushel of {out['crop'].labels[unknown[0]]!r} is not known: pass --crop "
+                    "with a crop whose bushel weighs the same"
+                )
+            values = values * bushel_kg
         out["yield_kg_ha"] = _finite(values)
         bases = bases or Texts.same(None, len(values))
         out["basis"] = bases.map(

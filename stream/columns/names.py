@@ -5,6 +5,7 @@ import tomllib
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,7 +23,12 @@ OWN_NAMES = frozenset(map(squeezed, ("time", "raw_kg_ha", *Record._fields)))
 MAX_NAME_LENGTH = 80
 _SHORTENED_LENGTHS = range(7, 11)
 """Shapefiles cut names to ten characters, and R squeezes them to as few as seven."""
-_AXIS_UNITS = re.compile(r"(deg|degrees|dd|decimaldegrees|wgs84|m|ft)$")
+_AXIS_UNITS = re.compile(r"(deg|degrees|dd|dec|decimal|wgs84|m|meters|metres|ft)+$")
+_FILLER = frozenset(words(TABLE["filler"]))
+_SYNONYMS = {word: same for same, others in TABLE["synonyms"].items() for word in words(others)}
+_OTHER_WORK = tuple(squeezed(name)[:9] for name in TABLE["other_work"].split(","))
+_NUMBERED_TWIN = re.compile(r"(.{8})\D\d")
+"""How a shapefile tells apart names that are the same when cut."""
 
 
 class Match(NamedTuple):
@@ -45,20 +51,25 @@ class Match(NamedTuple):
         return self._replace(units=(unit,), stated=True) if unit else self
 
 
-def _known_names() -> dict[str, Match]:
-    known: dict[str, Match] = {}
+def _listed_names() -> Iterator[tuple[str, Match]]:
     for group, entry in enumerate(TABLE["column"]):
         quantity = entry["quantity"]
         units = tuple(
             unit for unit in UNITS.get(quantity, ()) if unit.name in entry.get("units", ())
         )
+        basis = entry.get("basis", "as-logged")
         for place, name in enumerate(entry["names"].split(",")):
-            match = Match(quantity, (group, place), units, basis=entry.get("basis", "as-logged"))
-            known.setdefault(squeezed(name), match)
-    return known
+            yield name, Match(quantity, (group, place), units, basis=basis)
 
 
-_KNOWN = _known_names()
+def _gist(parts: Sequence[str]) -> frozenset[str]:
+    return frozenset(_SYNONYMS.get(part, part) for part in parts if part not in _FILLER)
+
+
+_LAST_FIRST = list(_listed_names())[::-1]
+_KNOWN = {squeezed(name): match for name, match in _LAST_FIRST}
+_BY_GIST = {_gist(words(name)): match for name, match in _LAST_FIRST if match.quantity in UNITS}
+del _BY_GIST[frozenset(["mass"])]  # Under any other name, a mass is seldom a flow.
 
 
 def _consonants(name: str) -> str:
@@ -73,10 +84,17 @@ def _spelled_out(stem: str, cut: bool) -> Iterator[Match]:
     skeleton = _consonants(stem)
     first = bisect_left(_SKELETONS, (skeleton, ""))
     last = bisect_left(_SKELETONS, (skeleton + ("~" if cut else " "), ""))
-    for name in sorted((name for _, name in _SKELETONS[first:last]), key=len):
-        letters = iter(name)
-        if all(letter in letters for letter in stem):
-            yield _KNOWN[name]
+    names = sorted((name for _, name in _SKELETONS[first:last]), key=len)
+    found = [_KNOWN[name] for name in names if _holds_in_order(name, stem)]
+    for match in found:
+        # The cut may have taken the word that told wet from dry.
+        bases = {other.basis for other in found if other.quantity == match.quantity}
+        yield match._replace(basis="as-logged") if {"dry", "wet"} <= bases else match
+
+
+def _holds_in_order(name: str, stem: str) -> bool:
+    letters = iter(name)
+    return all(letter in letters for letter in stem)
 
 
 def _with_suffix(match: Match, suffix: str) -> Match | None:
@@ -103,14 +121,32 @@ def match_name(name: str) -> Match | None:
             if len(stem) >= 5
             for match in _spelled_out(stem, cut=len(name) == 10 or "_" in name)
         ]
-    for match, suffix in readings:
+    for match, suffix in chain(readings, _by_words(parts)):
         if found := _with_suffix(match, suffix):
             return found.in_unit(find_unit(found.quantity, "%") if "%" in name else None)
-    plain = [part for part in parts if not (find_crop(part) or re.fullmatch(r"\d\d|\d{4}", part))]
-    found = match_name(" ".join(plain)) if len(plain) < len(parts) else None
-    if found and found.quantity == "yield":
-        return found._replace(rank=(*found.rank, 2))
     return None
+
+
+def _by_words(parts: list[str]) -> Iterator[tuple[Match, str]]:
+    """Known names in other words, each with what may be its unit. A yield may bear a year."""
+    undated = [part for part in parts if not re.fullmatch(r"\d\d|\d{4}", part)]
+    plain = [part for part in undated if not find_crop(part)]
+    for cut in range(1, len(plain) + 1):
+        match = _KNOWN.get("".join(plain[:cut])) or _BY_GIST.get(_gist(plain[:cut]))
+        if match and match.quantity in (UNITS if undated == parts else ["yield"]):
+            yield match._replace(rank=(*match.rank, 2)), "".join(plain[cut:])
+
+
+def _as_twin(name: str, earlier: Sequence[str]) -> Match | None:
+    """`Masa_de__1` is the second of two names that were cut to `Masa_de_re`."""
+    twin = _NUMBERED_TWIN.fullmatch(name)
+    firsts = (n for n in earlier if twin and re.fullmatch(re.escape(twin[1]) + r".\D", n))
+    match = match_name(next(firsts, ""))
+    return match._replace(rank=(*match.rank, 3)) if match and match.quantity == "yield" else None
+
+
+def tells_of_other_work(names: Sequence[str]) -> bool:
+    return any(squeezed(name).startswith(_OTHER_WORK) for name in names)
 
 
 def match_names(
@@ -121,7 +157,7 @@ def match_names(
     taken = {match.place for match in chosen.values() if match}
     found: dict[str, list[Match]] = {}
     for place, name in enumerate(names):
-        match = match_name(name.strip())
+        match = _as_twin(name, names[:place]) or match_name(name.strip())
         if match and match.quantity not in chosen and place not in taken:
             found.setdefault(match.quantity, []).append(match._replace(name=name, place=place))
     found |= {quantity: [match] for quantity, match in chosen.items() if match}
@@ -189,9 +225,8 @@ def _as_quantity(name: str, quantity: str) -> Match:
     match = match_name(name)
     if match and match.quantity == quantity:
         return match
-    usual = (
-        unit for known in _KNOWN.values() if known.quantity == quantity for unit in known.units
-    )
+    known = sorted((m for m in _KNOWN.values() if m.quantity == quantity), key=lambda m: m.rank)
+    usual = (unit for match in known for unit in match.units)
     parts = words(name)
     endings = (find_unit(quantity, "".join(parts[at:])) for at in range(len(parts)))
     return Match(quantity, (0,), tuple(dict.fromkeys(usual))).in_unit(

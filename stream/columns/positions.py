@@ -78,7 +78,9 @@ def _crs_question(x: float, y: float, option_crs: str | None) -> str:
     where = f"its coordinates (about {x:.0f}, {y:.0f})"
     if option_crs:
         return f"{where} cannot be in {option_crs}: check --crs"
-    question = f"{where} are not degrees and it does not say their CRS: pass --crs EPSG:CODE"
+    question = (
+        f"{where} are not decimal degrees, and it names no CRS that fits them: pass --crs EPSG:CODE"
+    )
     if 100_000 < x < 900_000 and 0 < y < 10_000_000:
         north, south = y / 111_000, (10_000_000 - y) / 111_000
         question += (

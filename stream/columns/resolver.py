@@ -7,13 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from ..crops import POUND_KG, Crop, crop_in_title, find_crop
-from ..errors import AmbiguousInputError, InputError
+from ..errors import AmbiguousInputError, InputError, NoYieldError
 from ..read_options import ReadOptions
 from ..words import squeezed
 from .cells import label, point_axis
+from .doubts import drop_unbelievable
 from .evidence import Evidence, Reading
 from .layout import Layout
-from .names import OWN_NAMES, TABLE, Match, listed, match_names, named_unit
+from .names import OWN_NAMES, TABLE, Match, listed, match_names, named_unit, tells_of_other_work
 from .positions import find_degrees
 from .sample import NAMES, Cells, Sampled, parsed, sample_column, usual_decimal
 from .table import Floats
@@ -22,8 +23,6 @@ from .yields import ask_for_crop, choose_yield, find_making, system_of_twins
 
 _MEASURES = ("lon", "lat", "x", "y", "yield", "flow", "speed", "width", "distance", "moisture")
 _OLD_WORLD_UNITS = ("dt/ha", "sc/ha")
-ENOUGH_TO_DOUBT = 100
-"""With fewer rows, a column is believed to be what its name says."""
 
 
 class Context(NamedTuple):
@@ -55,13 +54,21 @@ def missing(matches: Mapping[str, object], context: Context) -> str | None:
     return None
 
 
+def refuse_other_work(names: Sequence[str], matches: Mapping[str, object]) -> None:
+    """Exports of a season hold the logs of every operation."""
+    if "yield" not in matches and tells_of_other_work(names):
+        raise NoYieldError("it is a log of sowing, spreading or spraying, not of a harvest")
+
+
 def resolve(
     names: Sequence[str], column: Callable[[int], Cells], options: ReadOptions, context: Context
 ) -> Layout:
     """`column` gives the sample of the column at a place."""
     matches = match_names(names, options, context.units)
+    refuse_other_work(names, matches)
     if lack := missing(matches, context):
-        raise InputError(f"no column is known to hold {lack}. Its columns are {listed(names)}")
+        own = names[: context.geometry[0]] if context.geometry else names
+        raise InputError(f"no column is known to hold {lack}. Its columns are {listed(own)}")
     with np.errstate(all="ignore"):
         return _Resolver(matches, column, options, context).layout(names)
 
@@ -88,12 +95,16 @@ class _Resolver:
         lon, lat = self._position()
         self.north_american = bool(np.mean((lon < -52) & (lat > 24)) > 0.5)
         yields = self._sampled("yield")
-        found = self._other_columns() | ({"yield": self._yield(yields)} if yields else {})
-        if "yield" in self.matches and not yields:
+        found = self._other_columns()
+        if yields:
+            moisture = found["moisture"].values if "moisture" in found else lon * np.nan
+            found["yield"] = self._yield(yields, moisture)
+        elif "yield" in self.matches:
             raise InputError(f"the column {self.matches['yield'][0].name!r} does not hold numbers")
+        if found.keys() & {"yield", "flow"}:
+            result.notes += drop_unbelievable(found)
         if lack := missing({**found, "x": None, "y": None}, self.context):
             raise InputError(f"no column has the numbers for {lack}")
-        self._drop_unbelievable(found)
         evidence = Evidence(found, Track.of(lon, lat, found), self._crop(found))
         reading = evidence.settle(evidence.readings(system_of_twins(yields)))
         for quantity, sampled in found.items():
@@ -154,6 +165,8 @@ class _Resolver:
                 questions.append(question)
                 continue
             self.result.to_degrees, self.result.crs = convert, words
+            if self.options.crs and words != self.options.crs:
+                self.result.notes.append(f"--crs was not used: its coordinates are in {words}")
             self.result.columns |= {"x": x.column(), "y": y.column()}
             return convert(x.values, y.values)
         if self.context.positioned:
@@ -170,9 +183,9 @@ class _Resolver:
         self.result.notes += [sampled.doubt for sampled in found.values() if sampled.doubt]
         return found
 
-    def _yield(self, yields: list[Sampled]) -> Sampled:
+    def _yield(self, yields: list[Sampled], moisture_pct: Floats) -> Sampled:
         unit = named_unit("yield", self.options.yield_unit) if self.options.yield_unit else None
-        best = choose_yield(yields, unit)
+        best = choose_yield(yields, unit, moisture_pct)
         if unit and unit not in best.match.units:
             self.result.notes.append("--yield-unit was not used: the yield column states its unit")
         if self.north_american and not best.match.stated:
@@ -189,23 +202,6 @@ class _Resolver:
         if wished and crop != find_crop(wished):
             result.notes.append("--crop was not used where the source names its own crop")
         return crop
-
-    def _drop_unbelievable(self, found: dict[str, Sampled]) -> None:
-        """Leaves out columns that do not mean what their names mean elsewhere."""
-        grain = found["yield" if "yield" in found else "flow"].values > 0
-        for quantity, (match, _, values, _) in list(found.items()):
-            if match.forced or squeezed(match.name) in OWN_NAMES - {"machine"}:
-                continue
-            if quantity in ("serial", "machine", "dataset"):
-                # Some monitors log a counter there. One row cannot show that it is none.
-                many = len(values.labels) > len(grain) / 5
-                if many and (quantity == "serial" or len(grain) >= ENOUGH_TO_DOUBT):
-                    del found[quantity]
-            elif quantity in ("header", "fix") and grain.sum() >= ENOUGH_TO_DOUBT:
-                off = values[grain] % 2 == 0 if quantity == "header" else values[grain] == 0
-                if off.mean() > 0.7:
-                    del found[quantity]
-                    self.result.notes.append(f"{match.name!r} was left unread: off while cutting")
 
     def _prepare_flow(self, track: Track) -> None:
         result = self.result
@@ -227,7 +223,9 @@ class _Resolver:
             other.values * other_unit.factor
             for other in sorted(yields, key=lambda other: other.match.basis != "wet")
             for other_unit in other.match.units
-            if other is not chosen and not other_unit.volume and other_unit.system == unit.system
+            if other.match.place != chosen.match.place
+            and not other_unit.volume
+            and other_unit.system == unit.system
         ]
         moisture = np.full(len(logged), np.nan)
         if "moisture" in reading:
@@ -237,6 +235,7 @@ class _Resolver:
         own = squeezed(chosen.match.name) in OWN_NAMES
         if making and making.dried_to_pct and result.basis != "wet" and not own:
             result.basis, result.standard_moisture_pct = "dry", making.dried_to_pct
+        result.usual_crop = crop
         if unit.volume and making:
             result.bushels_kg[crop] = making.bushel_kg
             if not crop or making.bushel_kg != crop.bushel_kg:

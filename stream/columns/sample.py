@@ -14,7 +14,7 @@ from . import cells
 from .layout import Column
 from .names import Match
 from .table import Floats, Texts, typical
-from .units import DAY_S, Unit, find_unit, in_inner_unit
+from .units import DAY_S, POSSIBLE, Unit, find_unit, in_inner_unit, is_possible
 
 NAMES = ("machine", "serial", "dataset", "field", "crop", "basis")
 """The quantities that are text."""
@@ -22,7 +22,10 @@ Cells = Floats | Sequence[str]
 """A column as a source holds it: numbers (a time as Unix seconds), or text."""
 SPREADSHEET_DAYS = (30_000, 80_000)
 """The years 1982 to 2119."""
+ENOUGH_TO_DOUBT = 100
+"""With fewer rows, a column is believed to be what its name says."""
 _LOOKED_AT = 300
+_WORDED = {"header": cells.state, "east_west": cells.side, "north_south": cells.side}
 
 
 class Sampled(NamedTuple):
@@ -70,6 +73,18 @@ def parsed(column: Cells, parse: Callable[[str], float] | None) -> Any:
     return Texts.of(column).numbers(tolerant)
 
 
+def _decimal_of(match: Match, told: Sequence[str], beside: str) -> str:
+    """Cells that are all like `6,028` go by the other columns, unless no harvest gives that."""
+    if any(map(cells.decimal_mark, told)) or match.quantity not in POSSIBLE or len(told) < 5:
+        return usual_decimal([told], beside)
+
+    def possible(mark: str) -> bool:
+        median = typical(parsed(told, partial(cells.number, decimal=mark)))
+        return any(is_possible(match.quantity, median, unit) for unit in match.units)
+
+    return next(filter(possible, (beside, ".", ",")), beside)
+
+
 def usual_decimal(columns: Iterable[Sequence[str]], otherwise: str = ".") -> str:
     marks = Counter(cells.decimal_mark(cell) for column in columns for cell in _some(column))
     return max((otherwise, ".", ","), key=lambda mark: marks[mark])
@@ -90,11 +105,10 @@ def sample_column(
     told = [cell for cell in _some(column) if not cells.is_blank(cell)]
     if told and match.quantity not in ("time", "date"):
         match = match.in_unit(find_unit(match.quantity, cells.split_unit(told[0])))
-    mark = usual_decimal([told], decimal)
+    mark = _decimal_of(match, told, decimal)
     unit = match.units[0].name if match.stated else ""
     parse = partial(cells.number, decimal=mark, quantity=match.quantity, unit=unit)
-    if match.quantity == "header":
-        parse = cells.state
+    parse = _WORDED.get(match.quantity, parse)
     if match.quantity in ("time", "date"):
         if not told:
             return Sampled(match._replace(units=()), cells.any_time, parsed(column, cells.any_time))

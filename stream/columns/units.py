@@ -11,6 +11,7 @@ from .table import Floats
 
 ACRE_HA = 0.40468564224
 BUSHEL_L = 35.23907016688
+USUAL_BUSHEL_KG = 56 * POUND_KG
 DAY_S = 86_400
 METRIC, US = "metric", "US"
 _SPREADSHEET_EPOCH_S = -25_569 * DAY_S
@@ -46,7 +47,7 @@ UNITS: dict[str, tuple[Unit, ...]] = {
     "yield": (
         Unit("kg/ha", 1.0, METRIC, "kgsha"),
         Unit("t/ha", 1000.0, METRIC, "tonneha tonnesha tonha tonsha tnha toneladaha toneladasha "
-             "mtha mgha"),
+             "tonnenha mtha mgha"),
         Unit("dt/ha", 100.0, METRIC, "qha qqha qxha dzha quintalha quintalesha quintauxha"),
         Unit("sc/ha", 60.0, METRIC, "sacasha sacosha scsha"),
         Unit("kg/m2", 10_000.0, METRIC),
@@ -89,6 +90,17 @@ UNITS: dict[str, tuple[Unit, ...]] = {
     "standard_moisture": _PERCENT,
 }  # fmt: skip
 
+POSSIBLE = {
+    "yield": (50.0, 300_000.0),
+    "distance": (0.03, 40.0),
+    "speed": (0.25, 5.0),
+    "width": (1.3, 20.0),
+    "flow": (0.05, 150.0),
+    "interval": (0.04, 35.0),
+    "moisture": (1.0, 95.0),
+}
+"""Where a harvest's median can lie, in the units used inside."""
+
 SPELLINGS = {
     quantity: {
         spelling: unit
@@ -101,11 +113,17 @@ SPELLINGS = {
 
 def shortened(text: str) -> str:
     """Without what only lengthens a unit: `kg per hectare`, `kg ha-1` and `kg1ha-1` are `kgha`."""
-    return re.sub("per(?!c)|por|1", "", re.sub("hectarea?", "ha", text.replace("acre", "ac")))
+    areas_short = re.sub("hectarea?|hektar", "ha", text.replace("acre", "ac"))
+    return re.sub("per(?!c)|por|1", "", areas_short)
 
 
 def find_unit(quantity: str, text: str) -> Unit | None:
     return SPELLINGS.get(quantity, {}).get(shortened(squeezed(text)) or text.strip(" ()[]"))
+
+
+def is_possible(quantity: str, median: float, unit: Unit) -> bool:
+    low, high = POSSIBLE[quantity]
+    return low <= median * unit.factor * (USUAL_BUSHEL_KG if unit.volume else 1) <= high
 
 
 def in_inner_unit(values: Floats, unit: Unit | None) -> Floats:

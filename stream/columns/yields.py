@@ -8,15 +8,15 @@ import numpy as np
 
 from ..crops import CROPS, POUND_KG, Crop
 from ..errors import AmbiguousInputError
-from .sample import Sampled
+from .sample import ENOUGH_TO_DOUBT, Sampled
 from .table import Floats, typical
-from .units import US, Unit
+from .units import UNITS, US, Unit, is_possible
 
 _ENOUGH_ROWS = 5
 _DEERE_CORN_PCT = 15.0
 
 
-def choose_yield(yields: Sequence[Sampled], unit: Unit | None) -> Sampled:
+def choose_yield(yields: Sequence[Sampled], unit: Unit | None, moisture_pct: Floats) -> Sampled:
     """The best of the columns, which come best first. `unit` is the user's."""
     suited = [sampled for sampled in yields if unit in sampled.match.units]
     alike = [sampled for sampled in yields if sampled.match.basis == yields[0].match.basis]
@@ -31,7 +31,35 @@ def choose_yield(yields: Sequence[Sampled], unit: Unit | None) -> Sampled:
     if len(set(rivals.values())) > 1:
         choices = (f'--yield-column "{name}" (median {m:,.6g})' for name, m in rivals.items())
         raise ask("it has several yields", choices)
-    return best if best.match.stated else best._replace(match=best.match.in_unit(unit))
+    for twin in alike if best.match.basis == "as-logged" else ():
+        making = find_making(twin.values, False, best.values, moisture_pct, None)
+        if making and making.dried_to_pct and twin.match.units == best.match.units:
+            best = twin
+            break
+    if best.match.stated and not _belies_its_unit(best):
+        return best
+    if best.match.stated and unit is None:
+        raise _ask_for_true_unit(best)
+    return best._replace(match=best.match.in_unit(unit))
+
+
+def _belies_its_unit(sampled: Sampled) -> bool:
+    """Whether no harvest has this median. The user and our own names are still believed."""
+    match, values = sampled.match, sampled.values
+    if match.forced or match.name in ("yield_kg_ha", "raw_kg_ha"):
+        return False
+    enough = (values > 0).sum() >= ENOUGH_TO_DOUBT
+    return enough and not is_possible("yield", typical(values), match.units[0])
+
+
+def _ask_for_true_unit(sampled: Sampled) -> AmbiguousInputError:
+    (stated,), median = sampled.match.units, typical(sampled.values)
+    others = [u for u in UNITS["yield"] if not u.volume and is_possible("yield", median, u)]
+    return ask(
+        f"{sampled.match.name!r} has a median of {median:,.6g}, which is no yield in {stated.name}",
+        [f"--yield-unit {u.name} gives a median of {median * u.factor:,.0f} kg/ha" for u in others]
+        + [f"--yield-unit {stated.name} reads it all the same"],
+    )
 
 
 def ask(question: str, choices: Iterable[str]) -> AmbiguousInputError:

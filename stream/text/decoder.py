@@ -9,7 +9,7 @@ from ..columns.sections import MAX_SECTIONS, header_of_row, merge_sections
 from ..columns.table import Columns, to_records
 from ..read_options import ReadOptions
 from ..record import Record
-from .headings import Heading, header_in, is_empty, split
+from .headings import MAX_LINES_IN_A_ROW, Heading, header_in, is_empty, split
 from .lines import MAX_WIRE_LINE_BYTES, Lines, refuse_long
 from .opening import Opening
 from .rows import Rows
@@ -17,7 +17,6 @@ from .rows import Rows
 Part = Columns | bytes
 Bulk = Callable[[bytes, Rows, str], dict[str, Any] | None]
 """Given whole lines and their encoding, parses them all at once, or declines with `None`."""
-_MAX_LINES_IN_A_ROW = 8
 _BULK_BYTES = 1 << 19
 """A damaged line sends only this much of a file the slow way."""
 
@@ -160,7 +159,7 @@ class TextDecoder:
             if (row := rows.parse(" ".join(map(self._text, self._open_quote)))) is not None:
                 self._open_quote = []
                 self._parsed.append(row)
-            elif len(self._open_quote) == _MAX_LINES_IN_A_ROW:
+            elif len(self._open_quote) == MAX_LINES_IN_A_ROW:
                 self._close_quote()
         else:
             self._damaged(line)
@@ -207,7 +206,7 @@ class TextDecoder:
             del self._parsed[:end]
 
     def _emit(self, rows: Rows, cells: dict[str, Any]) -> None:
-        columns = rows.layout.convert(cells)
+        columns = rows.layout.convert(cells, self._live)
         self.row_count += len(columns["lon"])
         if rows.layout.sectioned:
             columns = merge_sections(columns, header_of_row(columns))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ..columns.cells import label, number, shape
 from ..columns.names import OWN_NAMES, TABLE, listed, match_name, match_names
-from ..columns.resolver import Context, missing
+from ..columns.resolver import Context, missing, refuse_other_work
 from ..columns.units import find_unit
 from ..errors import InputError, NoYieldError
 from ..read_options import ReadOptions
@@ -17,6 +17,8 @@ SEPARATORS = ",;\t| "
 MAX_COLUMNS = 2000
 PLAIN_CSV = "plain CSV"
 _DECIMAL_CELL = re.compile(r'(?:^|[,;\t|])[ "]*-?\d+[.,]\d')
+MAX_LINES_IN_A_ROW = 20
+"""Of a row or a header with line breaks inside its quotes."""
 _LONGEST_FORM = 20
 
 
@@ -77,8 +79,14 @@ def _cuts(line: str) -> list[tuple[str, list[str]]]:
     return [cut for cut in found if cut[0] != " "] or found or [(",", [line])]
 
 
-def _names(cells: Sequence[str]) -> tuple[str, ...]:
-    names = [label(cell.lstrip("\ufeff#")) or "" for cell in cells]
+def _names(cells: Sequence[str], separator: str) -> tuple[str, ...]:
+    names: list[str] = []
+    for cell in cells:
+        name = label(cell.lstrip("\ufeff#")) or ""
+        if separator == " " and names and name.startswith(("(", "[")):
+            names[-1] += f" {name}"
+        elif (separator, cell) != (" ", "#"):
+            names.append(name)
     while names and not names[-1]:
         names.pop()
     return tuple(names)
@@ -87,7 +95,7 @@ def _names(cells: Sequence[str]) -> tuple[str, ...]:
 def header_in(line: str, options: ReadOptions, context: Context) -> Heading | None:
     """The heading, if the line names the columns of a yield log."""
     for separator, cells in [] if _DECIMAL_CELL.search(line) else _cuts(line):
-        names = _names(cells)
+        names = _names(cells, separator)
         try:
             if not missing(match_names(names, options), context):
                 return Heading(separator, names)
@@ -128,7 +136,7 @@ def why_no_table(lines: Sequence[str], options: ReadOptions, context: Context) -
     if options.header:
         return InputError(f"no line has the {len(options.header)} columns given by --columns")
     worded = [line for line in lines if not _DECIMAL_CELL.search(line)]
-    headings = [Heading(mark, _names(cells)) for line in worded for mark, cells in _cuts(line)]
+    headings = [Heading(by, _names(cells, by)) for line in worded for by, cells in _cuts(line)]
     # Words with spaces between are a sentence, unless most of them name a quantity.
     tables = [h for h in headings if h.separator != " " or len(h.known) * 2 > len(h.names)]
     best = max(tables, key=lambda heading: len(heading.known), default=Heading(",", ()))
@@ -138,6 +146,7 @@ def why_no_table(lines: Sequence[str], options: ReadOptions, context: Context) -
             "name its columns in order, as in --columns lon,lat,yield_kg_ha"
         )
     matches = match_names(best.names, options)
+    refuse_other_work(best.names, matches)
     lack = missing(matches, context)
     # Notes, or a table of fields or weights, may well lie beside the logs.
     beside = bool(matches) or context.title.lower().endswith(".txt")

@@ -24,7 +24,7 @@ class Lines:
     def __init__(self, live: bool) -> None:
         self.live = live
         self.encoding = "utf_8" if live else ""
-        """That of the blocks. A file's is told from its first bytes."""
+        """That of the blocks. A file's is told from its first bytes that are not ASCII."""
         self._wide: codecs.IncrementalDecoder | None = None
         self._rest = b""
 
@@ -43,12 +43,15 @@ class Lines:
         block, self._rest = data[:end], data[end:]
         if not self.live:
             refuse_long(self._rest)
+        if self.encoding == "ascii" and not block.isascii():
+            line = next(line for line in block.splitlines() if not line.isascii())
+            self.encoding = encoding_of(b" " + line)  # Past the start, no bytes are a BOM.
         return block
 
     def _find_encoding(self, data: bytes) -> None:
         head = data[:_HEAD_BYTES]
         whole_lines = head[: head.rfind(b"\n") + 1] if b"\n\0" not in head else head
-        self.encoding = "utf_8" if head.isascii() else encoding_of(whole_lines or head)
+        self.encoding = "ascii" if head.isascii() else encoding_of(whole_lines or head)
         if self.encoding.startswith(("utf_16", "utf_32")):
             self._wide = codecs.getincrementaldecoder(self.encoding)("replace")
             self.encoding = "utf_8"

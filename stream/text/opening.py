@@ -8,7 +8,15 @@ from ..columns.resolver import Context
 from ..columns.sample import SPREADSHEET_DAYS
 from ..errors import InputError
 from ..read_options import ReadOptions
-from .headings import PLAIN_CSV, Heading, header_in, row_form, split, why_no_table
+from .headings import (
+    MAX_LINES_IN_A_ROW,
+    PLAIN_CSV,
+    Heading,
+    header_in,
+    row_form,
+    split,
+    why_no_table,
+)
 from .rows import Rows
 
 MAX_WIRE_LINES = 20_000
@@ -41,7 +49,7 @@ class Opening:
     def add(self, line: bytes) -> Rows | None:
         text = self._text(line)
         first_row = len(self.lines) == self._above
-        heading = header_in(text, self._options, self._context)
+        heading = self._wrapped_header(text) or header_in(text, self._options, self._context)
         if heading is None and self.heading and first_row:
             heading = self.heading.with_units(text)
         if heading and self.heading and not first_row and heading != self.heading:
@@ -67,6 +75,18 @@ class Opening:
         if not self.lines:
             raise InputError("it has a header but no rows")
         return self._rows(self.lines[self._above :] or self.lines)
+
+    def _wrapped_header(self, text: str) -> Heading | None:
+        """The heading that this line completes, where a spreadsheet broke a name in two."""
+        if self._live or self.heading or not text.count('"') % 2:
+            return None
+        for start in reversed(range(len(self.lines))[-MAX_LINES_IN_A_ROW:]):
+            if self.lines[start].count(b'"') % 2:
+                whole = " ".join([*map(self._text, self.lines[start:]), text])
+                if heading := header_in(whole, self._options, self._context):
+                    del self.lines[start:]
+                return heading
+        return None
 
     def _weigh(self, text: str) -> Rows | None:
         most = MAX_WIRE_LINES if self._live else MAX_FILE_LINES

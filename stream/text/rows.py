@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from ..columns.layout import Layout
-from ..columns.resolver import ENOUGH_TO_DOUBT, Context, resolve
+from ..columns.resolver import Context, resolve
+from ..columns.sample import ENOUGH_TO_DOUBT
 from ..columns.table import Texts
 from ..errors import InputError
 from ..read_options import ReadOptions
@@ -20,13 +21,13 @@ class Rows:
     ) -> None:
         self.heading = heading
         rows = [split(line, heading.separator) for line in sample]
-        names = _names_borne_out(heading.names, rows)
+        names = _names_borne_out(heading, rows)
         self.width = len(names)
         rows = [cells for cells in rows if self._fits(cells)]
         if not rows:
             raise InputError(
                 f"no line has the {self.width} cells that its header names: it is cut short, or "
-                "its numbers hold the separator"
+                "its names or numbers hold the separator"
             )
         if heading.form and len(rows) < ENOUGH_TO_DOUBT:
             context = context._replace(units=heading.form.get("usual_units", {}))
@@ -65,10 +66,12 @@ class Rows:
         }
 
 
-def _names_borne_out(names: tuple[str, ...], rows: Sequence[list[str]]) -> tuple[str, ...]:
+def _names_borne_out(heading: Heading, rows: Sequence[list[str]]) -> tuple[str, ...]:
     """R numbers its rows in a column without a name. Others leave out empty last columns."""
+    names = heading.names
     usual = Counter(map(len, rows)).most_common(1)[0][0] if len(rows) > 2 else len(names)
     numbered = len({row[0] for row in rows if row and row[0].isdigit()}) == len(rows)
     if usual == len(names) + 1 and numbered and any(row[-1].strip() for row in rows):
         return ("", *names)
-    return names[:usual] if usual * 2 > len(names) else names
+    # Between spaces, a name of two words would shift all that follow it.
+    return names[:usual] if usual * 2 > len(names) and heading.separator != " " else names

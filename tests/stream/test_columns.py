@@ -33,6 +33,14 @@ from yieldstream.stream.words import squeezed
         ("Talhão", "field", None),
         ("header_dow", "header", None),
         ("Longitude (deg)", "lon", None),
+        ("Latitude [WGS84 deg]", "lat", None),
+        ("Ertrag in dt/ha", "yield", "dt/ha"),
+        ("Rendimiento de grano (kg/ha)", "yield", "kg/ha"),
+        ("Rend masse(sèche)(tonne/ha)", "yield", "t/ha"),
+        ("Estimated Volume (Dry)(bu/ac)", "yield", "bu/ac"),
+        ("Flj de cultivos(M)(tonne/h)", "flow", "t/h"),
+        ("Active Width (in)", "width", "in"),
+        ("Anch__de_f", "width", None),
     ],
 )
 def test_names_in_the_wild(name, quantity, unit):
@@ -50,6 +58,9 @@ def test_names_in_the_wild(name, quantity, unit):
         "Harvest",
         "Yield_SD",
         "Fuel_Flow",
+        "Target yield (t/ha)",
+        "Prod.(ha/h)",
+        "Grain mass",
         "",
     ],
 )

@@ -165,3 +165,17 @@ def test_outlines_come_in_degrees_with_their_names(tmp_path):
     ((attributes, outline),) = read_outlines(path)
     assert attributes == {"name": "North"}
     assert shapely.contains(outline, DEGREES).all()
+
+
+def test_an_outline_with_an_endless_corner_is_refused(tmp_path):
+    ring = [[0, 0], [1, 0], [1, float("inf")], [0, 1], [0, 0]]
+    (tmp_path / "b.geojson").write_text(json.dumps({"type": "Polygon", "coordinates": [ring]}))
+    with pytest.raises(InputError, match="no number"):
+        read_outlines(tmp_path / "b.geojson")
+
+
+@pytest.mark.parametrize("encoding", ["UTF-8", "cp1252"])
+def test_accents_without_a_cpg_file(tmp_path, encoding):
+    path = write_shapes(tmp_path / "a.shp", DEGREES, COLUMNS | {"Lote": "Caña"}, encoding=encoding)
+    path.with_suffix(".cpg").unlink()
+    assert {*read(path).records.field} == {"Caña"}

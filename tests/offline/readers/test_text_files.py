@@ -9,6 +9,7 @@ from yieldstream.offline.harvest import SourceInfo, harvest_table, join_tables
 from yieldstream.offline.readers import iter_records, read
 from yieldstream.offline.readers.sheets import read_rows
 from yieldstream.offline.readers.text import decode, parse_block
+from yieldstream.offline.season.weighbridge import read_weighed
 from yieldstream.stream.columns.table import from_records
 from yieldstream.stream.errors import InputError
 from yieldstream.stream.journal.writer import JournalWriter
@@ -40,6 +41,8 @@ SAVED = {
     "row names": "\n".join(
         ",".join([str(n)] * bool(n) + row) for n, row in enumerate(ROWS)
     ).encode(),
+    "wrapped names": CLEAN.replace("yield_kg_ha,flow_kg_s", '"yield\nkg/ha","flow\nkg/s"').encode(),
+    "spaced units": CLEAN.replace(",", " ").replace("yield_kg_ha", "Yield (kg/ha)").encode(),
     "line break": CLEAN.replace(",C1,", ',"C1\n",', 3).encode(),
 }
 
@@ -61,6 +64,22 @@ def test_text_however_it_was_saved(tmp_path, clean, way):
     assert len(clean) == 60
 
 
+def test_names_of_two_words_between_spaces_shift_no_column(tmp_path):
+    (tmp_path / "a.txt").write_text(
+        "lon lat Air Temp yield_t_ha speed\n" + "1.5 2.5 20 4.2 6\n" * 9
+    )
+    with pytest.raises(InputError, match="names or numbers hold the separator"):
+        read(tmp_path / "a.txt")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_an_accent_far_down_the_file(tmp_path, encoding):
+    lines = [PLAIN_HEADER, *plain_lines(1000)]
+    lines[-1] = lines[-1].replace("North,wheat", "Cañada,Maíz")
+    (tmp_path / "a.csv").write_text("\n".join(lines), encoding=encoding)
+    assert list(table(tmp_path / "a.csv").iloc[-1][["field", "crop"]]) == ["Cañada", "corn"]
+
+
 def test_a_sheet_below_a_title_and_behind_a_cover(tmp_path, clean):
     book = openpyxl.Workbook()
     book.active.append(["Notes on the harvest"])
@@ -78,8 +97,14 @@ def test_a_sheet_below_a_title_and_behind_a_cover(tmp_path, clean):
 
 
 def test_a_small_table_with_decimal_commas(tmp_path):
-    (tmp_path / "t.csv").write_bytes("field;mass_kg\n\nSüd;1,5\n".encode("cp1252"))
-    assert read_rows(tmp_path / "t.csv") == [["field", "mass_kg"], ["Süd", "1,5"]]
+    (tmp_path / "t.csv").write_bytes("field;mass_kg\n\nSüd;1,5\n".encode("cp1252") + b'"A\nB";2')
+    assert read_rows(tmp_path / "t.csv") == [["field", "mass_kg"], ["Süd", "1,5"], ["A B", "2"]]
+
+
+def test_weighed_totals_with_a_row_of_units_and_a_spreadsheets_percent(tmp_path):
+    (tmp_path / "t.csv").write_text("field,mass_kg,moisture_pct\n,kg,%\nNorth,61250,0.145\n")
+    total = read_weighed(tmp_path / "t.csv")["North"]
+    assert (total.mass_kg, total.moisture_pct) == (61_250, pytest.approx(14.5))
 
 
 ODD_CELLS = [

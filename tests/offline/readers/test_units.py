@@ -193,3 +193,78 @@ def test_a_status_that_is_off_while_cutting_is_no_header_state(table):
     assert "header_down" not in table({"Status": 0, "Yield t/ha": 4.2})
     states = ["Up"] * 10 + ["Down"] * 290
     assert table({"Status": states, "Yield t/ha": 4.2}).header_down.sum() == 290
+
+
+@pytest.mark.parametrize("states", [[4, 5, 5], range(20, 45)], ids=["fix", "height"])
+def test_a_column_that_is_no_header_switch_removes_nothing(table, states):
+    columns = {"Header": np.resize(states, 300), "Yield t/ha": SPAIN.kg_ha / 1000}
+    assert "header_down" not in table(columns)
+
+
+def test_running_totals_are_no_steps(table):
+    totals = {"Distance (m)": SPAIN.speed.cumsum(), "Seconds": SPAIN.index}
+    found = table(totals | {"Flow (kg/s)": SPAIN.flow, "Width (m)": 9, "Speed (m/s)": SPAIN.speed})
+    np.testing.assert_allclose(found.yield_kg_ha, SPAIN.kg_ha)
+    assert list(found.time_s) == list(SPAIN.index)
+    assert not {"distance_m", "interval_s"} & {*found}
+
+
+@pytest.mark.parametrize("name", ["Yield t/ha", "Yield (kg per ha)"])
+@pytest.mark.parametrize("mark", ".,")
+def test_three_digits_after_the_mark_are_read_as_a_harvest_can_be(table, name, mark):
+    cells = [f"{kg_ha / 1000:.3f}".replace(".", mark) for kg_ha in SPAIN.kg_ha]
+    np.testing.assert_allclose(table({name: cells}).yield_kg_ha, SPAIN.kg_ha, atol=0.5)
+
+
+def test_a_unit_that_the_numbers_belie_is_asked_for(table):
+    columns = {"Yield (lb/ac)": SPAIN.kg_ha / 1000}
+    with pytest.raises(AmbiguousInputError, match="--yield-unit t/ha gives a median of 5,9"):
+        table(columns)
+    np.testing.assert_allclose(table(columns, yield_unit="t/ha").yield_kg_ha, SPAIN.kg_ha)
+
+
+def test_a_spreadsheets_percent_is_a_fraction(table):
+    found = table({"Yield t/ha": 4.2, "Moisture (%)": SPAIN.moisture / 100})
+    np.testing.assert_allclose(found.moisture_pct, SPAIN.moisture)
+
+
+def test_hemispheres_in_columns_of_their_own(table):
+    columns = {"x": -SPAIN.lon, "E/W": "W", "y": SPAIN.lat, "N/S": "N", "Yield t/ha": 4.2}
+    np.testing.assert_allclose(table(columns)[["lon", "lat"]], SPAIN[["lon", "lat"]])
+
+
+def test_german_length_and_width_are_a_position_only_for_want_of_another(table):
+    columns = {"x": SPAIN.lon, "y": SPAIN.lat, "Länge": 1.7, "Breite": 9.0, "Ertrag t/ha": 4.2}
+    np.testing.assert_allclose(table(columns).lat, SPAIN.lat)
+
+
+@pytest.mark.parametrize("dry_first", [False, True])
+def test_of_two_names_cut_alike_the_dried_one_is_taken(table, dry_first):
+    dry = SPAIN.kg_ha * (100 - SPAIN.moisture) / 87
+    masses = [SPAIN.kg_ha / 1000, dry / 1000][:: -1 if dry_first else 1]
+    columns = dict(zip(["Masa_de_re", "Masa_de__1"], masses, strict=True))
+    found = table(columns | {"Humedad___": SPAIN.moisture}, yield_unit="t/ha")
+    np.testing.assert_allclose(found.yield_kg_ha, dry)
+    assert {*found.basis} == {"dry"}
+    with pytest.raises(AmbiguousInputError, match="several yields"):
+        table({"Yield_2023": 3.0, "Yield_2024": 4.0}, yield_unit="t/ha")
+
+
+def test_bushels_of_a_blank_or_unknown_crop_are_not_lost(table):
+    columns = {"Yield (bu/ac)": bushels(IOWA.kg_ha, 56)}
+    found = table(columns | {"Crop": ["Corn"] * 290 + [""] * 10}, IOWA)
+    np.testing.assert_allclose(found.yield_kg_ha, IOWA.kg_ha)
+    columns["Crop"] = ["Corn"] * 290 + ["DKC62"] * 10
+    with pytest.raises(AmbiguousInputError, match=r"'DKC62'.*--crop"):
+        table(columns, IOWA)
+    np.testing.assert_allclose(table(columns, IOWA, crop="corn").yield_kg_ha, IOWA.kg_ha)
+
+
+def test_a_spreaders_flow_is_no_yield(tmp_path):
+    place = {"lon": SPAIN.lon, "lat": SPAIN.lat, "Width (m)": 9, "Speed (m/s)": SPAIN.speed}
+    write_csv(tmp_path / "harvest.csv", place | {"Flow (kg/s)": SPAIN.flow})
+    write_csv(tmp_path / "lime.csv", place | {"Flow (kg/s)": 3.0, "Rt Apd Ms(kg/ha)": 2000})
+    write_csv(tmp_path / "seed.csv", place | {"AppliedRate": 180})
+    found = read(tmp_path)
+    assert {*found.records.source} == {"harvest.csv"}
+    assert ["sowing" in info.skipped for info in found.sources[1:]] == [True, True]
