@@ -108,10 +108,11 @@ def _load_settings(context: typer.Context, path: Path | None) -> None:
     """Make the file's values the defaults, so that they are checked like typed ones."""
     if path is None:
         return
-    from charset_normalizer import from_bytes
+    from ..stream.text.lines import encoding_of
 
     try:
-        table = tomllib.loads(str(from_bytes(path.read_bytes()).best() or "\0").lstrip("\ufeff"))
+        data = path.read_bytes()
+        table = tomllib.loads(data.decode(encoding_of(data), "replace").lstrip("\ufeff"))
     except (OSError, tomllib.TOMLDecodeError, RecursionError) as error:
         raise SettingsError(f"cannot read the settings in {path}: {error}") from None
     own = _by_flag(context.command)
