@@ -72,12 +72,25 @@ class YieldMap:
     standard_error_kg_ha: Floats
     """NaN where it cannot be told."""
 
+    @classmethod
+    def empty(cls, grid: Grid) -> "YieldMap":
+        blank = np.full(grid.shape, np.nan)
+        return cls(grid, blank, np.zeros(grid.shape, np.int64), blank)
+
 
 def grown(mask: Flags) -> Flags:
     """The pixels of a mask and the eight around each."""
     padded = np.pad(mask, 1)
     across = padded[:, :-2] | padded[:, 1:-1] | padded[:, 2:]
     return across[:-2] | across[1:-1] | across[2:]
+
+
+def closed(mask: Flags) -> Flags:
+    """A mask with its gaps of one pixel filled. Wider ones are waterways and islands."""
+    filled = mask.copy()
+    filled[1:-1] |= mask[:-2] & mask[2:]
+    filled[:, 1:-1] |= mask[:, :-2] & mask[:, 2:]
+    return filled
 
 
 def field_grid(field: Field) -> Grid:

@@ -1,4 +1,4 @@
-"""The order in which a machine logged its records, and the time between them."""
+"""The time between a machine's records."""
 
 from typing import NamedTuple
 
@@ -19,25 +19,6 @@ class Clock(NamedTuple):
     """Never falls, and is comparable between machines if they know the date."""
     assumed: bool
     """The log has no time and no speed, so a steady rate was assumed."""
-
-
-def in_logged_order(field: Field, records: Indices) -> Indices:
-    """One machine's records in the order that makes the shortest track, the file's if in doubt."""
-
-    def length_m(order: Indices) -> float:
-        steps_m = np.hypot(np.diff(field.x_m[order]), np.diff(field.y_m[order]))
-        return float(np.minimum(steps_m, 50).sum())
-
-    best = records
-    for column in ("time_s", "sequence"):
-        key = field.numbers(column)[best]
-        steps = np.diff(key)
-        if np.isfinite(key).all() and (steps < 0).any():
-            by_key = best[np.argsort(key, kind="stable")]
-            newest_first = (steps < 0).sum() > (steps > 0).sum()
-            if length_m(by_key) < length_m(best) * (1.02 if newest_first else 0.98):
-                best = by_key
-    return best
 
 
 def read_clock(field: Field, records: Indices, step_m: Floats) -> Clock:

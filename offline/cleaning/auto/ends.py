@@ -1,9 +1,11 @@
 """The ends of a pass: the machine fills with grain on entering the crop, and drains on leaving."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from ....stream.reasons import Reason
 from ...field import Flags, Floats, Indices
+from ...grid import Grid
 from .windows import changes, median_of, running_mean, running_median, stretch_ends
 from .work import Work
 
@@ -12,17 +14,23 @@ SETTLED = 0.96
 LONGEST_S = 15.0
 MIN_PASSES = 6
 RAMP = 0.88
+RISEN = 0.97
 LONGEST_RAMP_M = 45.0
 OUT_OF_CROP = 0.4
 
 
-def trim_pass_ends(work: Work) -> None:
+def trim_pass_ends(work: Work, grid: Grid) -> None:
     """Drop the time that the log's passes usually need, and more where one is still rising."""
     track = work.track
     in_crop = work.cut_m > 0.25 * work.width_m
     first, last = stretch_ends(changes(in_crop) | track.starts_run)
     usable = in_crop & work.kept
     own_kg_ha = running_mean(track.along_m, work.yield_kg_ha, 3.0, usable)
+    # Where another pass runs on through the same low yield, the crop is poor there.
+    mid_pass_m = np.minimum(
+        track.along_m - track.along_m[first], track.along_m[last] - track.along_m
+    )
+    beside_kg_ha = _lowest_nearby_kg_ha(work, usable & (mid_pass_m > LONGEST_RAMP_M), grid)
     for end, inwards, setting, reason in (
         (first, 1, "pass_start_s", Reason.PASS_START),
         (last, -1, "pass_end_s", Reason.PASS_END),
@@ -30,11 +38,14 @@ def trim_pass_ends(work: Work) -> None:
         from_end_s = np.abs(track.time_s - track.time_s[end])
         margin_s = work.setting_or(setting, _usual_margin_s(work, usable, end, from_end_s))
         further_kg_ha = running_median(track.along_m, work.yield_kg_ha, 10.0, usable, 14 * inwards)
+        expected_kg_ha = np.fmin(further_kg_ha, beside_kg_ha)
+        at_end = np.arange(len(track)) == end
         from_end_m = np.abs(track.along_m - track.along_m[end])
-        rising = (own_kg_ha < RAMP * further_kg_ha) & (from_end_m < LONGEST_RAMP_M)
-        if getattr(work.settings, setting) is not None:
-            rising[:] = False
-        settled = np.cumsum(usable & ~rising & (from_end_s >= margin_s))
+        rising = (own_kg_ha < RAMP * expected_kg_ha) & (from_end_m < LONGEST_RAMP_M)
+        believed = from_end_s >= margin_s
+        if getattr(work.settings, setting) is None:
+            believed = believed & ~rising | (own_kg_ha >= RISEN * expected_kg_ha) & ~at_end
+        settled = np.cumsum(usable & believed)
         if inwards > 0:
             trimmed = settled == np.concatenate([[0], settled])[first]
         else:
@@ -42,6 +53,17 @@ def trim_pass_ends(work: Work) -> None:
         trimmed &= in_crop & track.followed
         work.mark(trimmed, reason)
         work.cut_m[trimmed & (work.yield_kg_ha < OUT_OF_CROP * further_kg_ha)] = 0.0
+
+
+def _lowest_nearby_kg_ha(work: Work, among: Flags, grid: Grid) -> Floats:
+    """The lowest mean of the chosen records in each record's pixel and the eight around it."""
+    pixel = grid.pixel_of(*work.track.points_m.T)
+    step_m = np.where(among, work.track.step_m, 0.0)
+    driven_m = np.bincount(pixel, step_m, grid.size)
+    total = np.bincount(pixel, np.where(among, step_m * work.yield_kg_ha, 0.0), grid.size)
+    means = (total / np.where(driven_m > 4, driven_m, np.nan)).reshape(grid.shape)
+    around = sliding_window_view(np.pad(means, 1, constant_values=np.nan), (3, 3))
+    return np.fmin.reduce(around, axis=(2, 3)).ravel()[pixel] / SETTLED
 
 
 def _usual_margin_s(work: Work, usable: Flags, end: Indices, from_end_s: Floats) -> float:

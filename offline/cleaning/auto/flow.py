@@ -22,6 +22,9 @@ def rebuild_flow(track: Track, yield_kg_ha: Floats, width_m: Floats, wet_kg_s: F
     if spread_of(ratio / usual - 1) < 0.15:
         odd = ~(np.abs(ratio / usual - 1) < 0.25) & (wet_kg_s >= 0) & np.isfinite(usual)
         flow_kg_s = np.where(odd, wet_kg_s * usual, flow_kg_s)
+    # Some monitors write zero as soon as the header is up, whatever still flows.
+    if (flow_kg_s[~track.header_down] > 0).sum() < 0.02 * (~track.header_down).sum():
+        flow_kg_s[~track.header_down] = np.nan
     return flow_kg_s
 
 

@@ -13,6 +13,8 @@ def expected_steps_m(step_m: Floats, interval_s: Floats, logged_m: Floats) -> Fl
     """How far the machine went before each record, by its odometer or by the steps nearby."""
     at = np.arange(len(step_m))
     first, end = np.maximum(at - 5, 0), np.minimum(at + 6, len(at))
+    # Some monitors write each position a record late.
+    logged_m = np.fmax(logged_m, np.roll(logged_m, 1))
     return np.fmax(logged_m, slice_medians(step_m / interval_s, first, end) * interval_s)
 
 
@@ -33,13 +35,15 @@ def find_jumps(points_m: Floats, expected_m: Floats, interval_s: Floats, gap: Fl
         for back in leaps[number + 1 : number + 7]:
             if time_s[back] - time_s[away] > MAX_JUMP_S or run[back] != run[away]:
                 break
-            # The two leaps must cancel: two real gaps in the log do not.
-            leap_m = points_m[away] - points_m[away - 1] - points_m[back - 1] + points_m[back]
-            direct_m = np.hypot(*(points_m[back] - points_m[away - 1]))
-            single_m = expected_m[away] + expected_m[back] + SLACK_M
-            if not too_far(direct_m, travelled_m[back] - travelled_m[away - 1]) and (
-                np.hypot(*leap_m) < single_m + 0.3 * step_m[away] or back > leaps[number + 1]
-            ):
+            # The machine must be back on its course, and the leaps cancel or the positions scatter.
+            course_m = points_m[back] - points_m[away - 1]
+            direct_m, driven_m = np.hypot(*course_m), travelled_m[back] - travelled_m[away - 1]
+            on_course = 0.5 * driven_m - SLACK_M < direct_m < 1.3 * driven_m + SLACK_M
+            leaps_m = course_m - (points_m[back - 1] - points_m[away])
+            cancel = np.hypot(*leaps_m) < expected_m[away] + expected_m[back] + 0.4 * step_m[away]
+            scattered = back - away <= 2 * np.searchsorted(leaps[number:], back)
+            astray_m = points_m[away] - points_m[away - 1] - course_m / (back - away + 1)
+            if on_course and (cancel or scattered) and np.hypot(*astray_m) > SLACK_M:
                 jumped[away:back], done = True, back
                 break
     return jumped

@@ -7,7 +7,6 @@ its neighbourhood, and the models' prior weights are learnt from the field itsel
 smoothed where noise outweighs detail, and nowhere else.
 """
 
-import itertools
 import math
 from typing import NamedTuple
 
@@ -20,10 +19,10 @@ from ...field import Floats, Indices
 NEIGHBOURS = 22
 ALONG_PASS = 1.8
 """The neighbourhood reaches this much further along a pass than across it."""
-SUPPORT_M = 14.0
-"""Below this distance the surface is smooth; beyond it, variance grows with distance."""
-ROUGHNESS = (0.02, 0.045, 0.1, 0.22, 0.5)
-"""The surface's relative variation over `SUPPORT_M`."""
+SUPPORTS_M = (14.0, 45.0)
+"""Below such a distance a surface is smooth; beyond it, variance grows with distance."""
+SURFACES = ((1, 0.04), (1, 0.13), (0, 0.045), (0, 0.1), (0, 0.22), (0, 0.5))
+"""Each is one of the supports, and the relative variation over it."""
 PASS_LEVELS = (0.005, 0.04, 0.15)
 NOISE_FACTORS = (1.0, 2.0, 4.0)
 """Real sensors' noise runs on from record to record, so a block's is more than theirs implies."""
@@ -57,7 +56,7 @@ def krige(blocks: Blocks, targets: Targets, fit_noise: bool) -> tuple[Floats, Fl
     sample = np.unique(np.linspace(0, everyone[-1], LEARNING_PIXELS).astype(np.intp))
     best = None
     for factor in NOISE_FACTORS if fit_noise else (1.0,):
-        models = np.array(list(itertools.product(ROUGHNESS, PASS_LEVELS, [factor])))
+        models = np.array([(*one, level, factor) for one in SURFACES for level in PASS_LEVELS])
         prior, fit = _learn_prior(_solve(blocks, buckets, targets, sample, models)[0])
         if best is not None and fit < best[0]:
             break
@@ -65,15 +64,15 @@ def krige(blocks: Blocks, targets: Targets, fit_noise: bool) -> tuple[Floats, Fl
     assert best is not None
     _, models, prior = best
     # The roughest model stays in, for the edges that the sample missed.
-    usual_passes = np.argmax(prior.reshape(len(ROUGHNESS), -1).sum(axis=0))
-    prior.reshape(len(ROUGHNESS), -1)[:, usual_passes] += RARE
+    usual_passes = np.argmax(prior.reshape(len(SURFACES), -1).sum(axis=0))
+    prior.reshape(len(SURFACES), -1)[:, usual_passes] += RARE
     models, prior = models[prior >= RARE], prior[prior >= RARE]
 
     likelihood, mean, variance = _solve(blocks, buckets, targets, everyone, models)
     weights = _posterior(likelihood, prior)
     estimate = (weights * mean).sum(axis=1)
     spread = (weights * (variance + (mean - estimate[:, None]) ** 2)).sum(axis=1)
-    return estimate, spread, float(models[0, 2])
+    return estimate, spread, float(models[0, 3])
 
 
 def _posterior(log_likelihood: Floats, prior: Floats) -> Floats:
@@ -116,8 +115,8 @@ def _nearest(
 
 
 @compiled
-def _variogram(dx_m: float, dy_m: float) -> float:
-    return math.sqrt(1 + (dx_m * dx_m + dy_m * dy_m) / SUPPORT_M**2) - 1
+def _variogram(squared_m2: float, support: int) -> float:
+    return math.sqrt(1 + squared_m2 / SUPPORTS_M[support] ** 2) - 1
 
 
 @compiled
@@ -131,41 +130,48 @@ def _solve(
     """
     result = np.empty((3, len(chosen), len(models)))
     found, best = np.empty(len(blocks.value), np.intp), np.empty(NEIGHBOURS, np.intp)
-    surface, passes = np.empty((NEIGHBOURS, NEIGHBOURS)), np.empty((NEIGHBOURS, NEIGHBOURS))
-    away, shared = np.empty(NEIGHBOURS), np.empty(NEIGHBOURS)
+    surface, passes = np.empty((2, NEIGHBOURS, NEIGHBOURS)), np.empty((NEIGHBOURS, NEIGHBOURS))
+    away, shared = np.empty((2, NEIGHBOURS)), np.empty(NEIGHBOURS)
     matrix = np.empty((NEIGHBOURS + 2, NEIGHBOURS + 2))
     for row, target in enumerate(chosen):
         point_m = targets.points_m[target]
         count = _nearest(blocks, buckets, point_m, targets.ahead[target], found, best)
         first, end = targets.first_share[target], targets.first_share[target + 1]
         own = level = 0.0
+        lowest, highest = np.inf, -np.inf
         for share in range(first, end):
             own += targets.share[share] ** 2
         for i in range(count):
             x_m, y_m = blocks.points_m[best[i], 0], blocks.points_m[best[i], 1]
-            away[i], shared[i] = _variogram(x_m - point_m[0], y_m - point_m[1]), 0.0
+            for support in range(2):
+                away[support, i] = _variogram(
+                    (x_m - point_m[0]) ** 2 + (y_m - point_m[1]) ** 2, support
+                )
+            shared[i] = 0.0
             for share in range(first, end):
                 shared[i] += targets.share[share] * (
                     targets.passes[share] == blocks.passes[best[i]]
                 )
-            level += blocks.value[best[i]] / count
+            value = blocks.value[best[i]]
+            level, lowest, highest = level + value / count, min(lowest, value), max(highest, value)
             for j in range(i + 1):
-                apart = _variogram(
-                    x_m - blocks.points_m[best[j], 0], y_m - blocks.points_m[best[j], 1]
-                )
-                surface[j, i] = away[i] + away[j] - apart
+                dx_m, dy_m = x_m - blocks.points_m[best[j], 0], y_m - blocks.points_m[best[j], 1]
+                for support in range(2):
+                    apart = _variogram(dx_m * dx_m + dy_m * dy_m, support)
+                    surface[support, j, i] = away[support, i] + away[support, j] - apart
                 same = blocks.passes[best[i]] == blocks.passes[best[j]]
                 passes[j, i] = same - shared[i] - shared[j] + own
         for model in range(len(models)):
-            rough = (models[model, 0] * max(level, 0.5)) ** 2
-            differing = (models[model, 1] * max(level, 0.15)) ** 2
+            support = int(models[model, 0])
+            rough = (models[model, 1] * max(level, 0.5)) ** 2
+            differing = (models[model, 2] * max(level, 0.15)) ** 2
             for j in range(count):
                 for i in range(j, count):
-                    matrix[j, i] = rough * surface[j, i] + differing * passes[j, i]
-                matrix[j, j] += models[model, 2] * blocks.variance[best[j]]
+                    matrix[j, i] = rough * surface[support, j, i] + differing * passes[j, i]
+                matrix[j, j] += models[model, 3] * blocks.variance[best[j]]
                 matrix[j, count], matrix[j, count + 1] = 1.0, blocks.value[best[j]]
             fit, mean, variance = _least_squares_mean(matrix, count)
-            result[0, row, model], result[1, row, model] = fit, mean
+            result[0, row, model], result[1, row, model] = fit, min(max(mean, lowest), highest)
             result[2, row, model] = variance
     return result
 

@@ -5,7 +5,7 @@ The ratio of whole means would erase a real difference between the parts that ea
 
 import numpy as np
 
-from ...field import Floats, Indices
+from ...field import Floats
 from .windows import running_mean, spread_of
 from .work import Work
 
@@ -13,17 +13,20 @@ CLEAR = 2.5
 """Standard errors by which two machines must differ."""
 LEAST_DIFFERENCE = 0.015
 MIN_SEAM_M = 30.0
+SEAM_SPREAD = 0.03
+USUAL_DIFFERENCE = 0.11
+"""Between two machines' calibrations, as a log ratio."""
 LARGEST_AT_ONE_SEAM = np.log(1.23)
 """A larger step along one line is sooner two varieties than two calibrations."""
 
 
-def level_machines(work: Work, passes: Indices) -> Floats:
-    """Divide each machine's yields by its gain, and return the gains. The field's mass stays."""
+def level_machines(work: Work) -> None:
+    """Divide each machine's yields by its gain."""
     count = len(work.machine_names)
     fixed = np.array([work.settings.gain.get(name, np.nan) for name in work.machine_names])
     equations, targets = [], []
     if np.isnan(fixed).any():
-        for (ours, theirs), (difference, error) in _differences(work, passes).items():
+        for (ours, theirs), (difference, error) in _differences(work).items():
             equations.append((np.eye(count)[ours] - np.eye(count)[theirs]) / error)
             targets.append(difference / error)
     linked = np.any(equations, axis=0) if equations else np.zeros(count, bool)
@@ -31,22 +34,24 @@ def level_machines(work: Work, passes: Indices) -> Floats:
         equations.append(np.eye(count)[machine] * 1e6)
         targets.append(np.log(fixed[machine]) * 1e6)
     if not equations:
-        return np.ones(count)
-    gains = np.exp(np.linalg.lstsq(np.array(equations), np.array(targets))[0])
+        return
+    solution = np.linalg.pinv(np.array(equations))
+    gains, errors = np.exp(solution @ np.array(targets)), np.linalg.norm(solution, axis=1)
     if not np.isfinite(fixed[linked]).any() and linked.any():
-        mass = np.where(work.kept, work.yield_kg_ha * work.cut_m * work.track.step_m, 0.0)
-        mass = np.bincount(work.track.machine, mass, count)[linked]
-        gains[linked] *= (mass / gains[linked]).sum() / mass.sum()
+        # No sensor is known to be the right one. Each has a vote, less if it cut very little.
+        cut_m2 = np.bincount(work.track.machine, work.cut_m * work.track.step_m, count)[linked]
+        gains[linked] /= np.average(gains[linked], weights=np.minimum(cut_m2, cut_m2.mean() / 2))
     gains = np.where(np.isfinite(fixed), fixed, gains.round(3))
     for machine in np.flatnonzero(linked & np.isnan(fixed)):
-        work.note(machine, gain=float(gains[machine]))
+        work.note(int(machine), gain=float(gains[machine]))
+    work.doubt = np.hypot(work.doubt, errors[work.track.machine])
     work.yield_kg_ha = work.yield_kg_ha / gains[work.track.machine]
-    return gains
+    work.gain = gains
 
 
-def _differences(work: Work, passes: Indices) -> dict[tuple[int, int], tuple[float, float]]:
+def _differences(work: Work) -> dict[tuple[int, int], tuple[float, float]]:
     """The log ratio and its error for each two machines that adjoin; empty if none is clear."""
-    track = work.track
+    track, passes = work.track, work.passes()
     level = running_mean(track.along_m, work.yield_kg_ha, 8.0, work.kept)
     level = np.log(np.where(work.kept & (level > 0.2 * work.typical_kg_ha), level, np.nan))
     steps = level[:, None] - work.beside(level)
@@ -55,7 +60,7 @@ def _differences(work: Work, passes: Indices) -> dict[tuple[int, int], tuple[flo
     other = work.abeam.neighbour[record, side]
 
     # Take out the field's own slope, which shows between each machine's passes on either side.
-    within = np.where(work.beside(track.machine) == track.machine[:, None], steps, np.nan)
+    within = np.where(work.beside(track.machine * 1.0) == track.machine[:, None], steps, np.nan)
     far_side = np.where((track.ahead[record] * track.ahead[other]).sum(axis=1) > 0, side, 1 - side)
     slope = np.nan_to_num((within[other, far_side] - within[record, 1 - side]) / 2)
     crossing = track.machine[record] != track.machine[other]
@@ -73,25 +78,41 @@ def _differences(work: Work, passes: Indices) -> dict[tuple[int, int], tuple[flo
             seams.setdefault(couple, []).append((float(np.median(step[part])), length_m))
 
     alike = [ratio for (a, b), found in seams.items() if a == b for ratio, _ in found]
-    usual_spread = spread_of(np.array(alike), 0.0)
     differences = {}
     for couple, found in seams.items():
         if couple[0] != couple[1]:
-            differences[couple] = _pooled(*np.array(found).T, usual_spread)
+            ratios, lengths_m = np.array(found).T
+            differences[couple] = _pooled(ratios, lengths_m, np.array(alike))
     clear = (abs(d) > max(CLEAR * error, LEAST_DIFFERENCE) for d, error in differences.values())
     return {c: d for c, d in differences.items() if np.isfinite(d[1])} if any(clear) else {}
 
 
-def _pooled(ratios: Floats, lengths_m: Floats, usual_spread: float) -> tuple[float, float]:
+def _pooled(ratios: Floats, lengths_m: Floats, alike: Floats) -> tuple[float, float]:
     """A mean over seams that a treated strip beside one of them does not sway."""
-    order = np.argsort(ratios)
-    centre = ratios[order][np.searchsorted(np.cumsum(lengths_m[order]), lengths_m.sum() / 2)]
-    spread = max(spread_of(ratios - centre), 0.01) if len(ratios) > 3 else 0.01
-    spread = max(spread, min(usual_spread, 0.04))
-    agreeing = np.abs(ratios - centre) < 3 * spread
+    closeness = np.exp(-0.5 * ((ratios[:, None] - ratios) / SEAM_SPREAD) ** 2)
+    # Strips step up at one seam and down at the next, so the true cluster lies near the mean.
+    off_centre = (ratios - ratios.mean()) / (2 * ratios.std() / np.sqrt(len(ratios)) + SEAM_SPREAD)
+    best = np.argmax(closeness @ lengths_m * np.exp(-0.5 * off_centre**2))
+    deviations = ratios - np.average(ratios, weights=closeness[best] * lengths_m)
+    # The lower quartile of the deviations still measures the cluster when most seams are strips'.
+    spread = 3.1 * np.percentile(np.abs(deviations), 25) if len(ratios) > 3 else 0.0
+    spread = max(min(spread, spread_of(deviations)), 0.01, min(spread_of(alike, 0.0), 0.04))
+    agreeing = np.abs(deviations) <= max(3 * spread, np.abs(deviations).min())
     weights = lengths_m[agreeing]
     seams = weights.sum() ** 2 / (weights**2).sum()
     difference = float(np.average(ratios[agreeing], weights=weights))
-    if seams < 2 and abs(difference) > LARGEST_AT_ONE_SEAM:
-        return difference, np.inf
+    if seams < 2:
+        difference -= _likely_strip_step(difference, alike)
+        if abs(difference) > LARGEST_AT_ONE_SEAM:
+            return difference, np.inf
     return difference, spread / np.sqrt(seams)
+
+
+def _likely_strip_step(difference: float, alike: Floats) -> float:
+    """Steps that show between one machine's own passes may lie on a lone seam too."""
+    steps = np.concatenate([[0.0], alike, -alike])[:2_000]
+    closeness = np.exp(-0.5 * ((steps[:, None] - steps) / SEAM_SPREAD) ** 2)
+    odds = closeness.sum(axis=1) * np.exp(-0.5 * ((difference - steps) / USUAL_DIFFERENCE) ** 2)
+    best = np.argmax(odds)
+    step = float(np.average(steps, weights=closeness[best]))
+    return step if abs(step) > 3 * SEAM_SPREAD and closeness[best].sum() > 2 else 0.0

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ...field import Field, Floats, Indices
-from ...grid import PIXEL_M, Grid, Shares, YieldMap, grown
+from ...field import Floats, Indices
+from ...grid import PIXEL_M, Grid, Shares, YieldMap, closed
 from ...polygons import quad_shares
 from .kriging import Blocks, Targets, krige
 from .outliers import noise_level_kg_ha, record_noise
@@ -18,14 +18,14 @@ MEASURED = 0.25
 """The share that kept records must cover for a pixel with none inside not to count as filled."""
 
 
-def footprints(work: Work, field: Field, grid: Grid, slips_s: Floats) -> tuple[Shares, Floats]:
+def _footprints(work: Work, grid: Grid) -> tuple[Shares, Floats]:
     """The ground that each record cut, by pixel, and the middle of it."""
     track = work.track
     free_m = np.maximum(work.full_width_m - work.cut_m, 0) / 2
     centre_m = np.clip(work.abeam.fresh_centre_m, -free_m, free_m)
     every = np.arange(len(track))
     quads_m = corners_m(track, every, every, centre_m - work.cut_m / 2, centre_m + work.cut_m / 2)
-    quads_m += (track.ahead * (slips_s * track.speed_m_s)[:, None])[:, None]
+    quads_m += (track.ahead * (work.slip_s * track.speed_m_s)[:, None])[:, None]
     lone = ~track.followed
     side_m = np.sqrt(work.cut_m * track.step_m)[lone, None, None]
     square = np.array([[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]])
@@ -35,17 +35,14 @@ def footprints(work: Work, field: Field, grid: Grid, slips_s: Floats) -> tuple[S
     return Shares(grid, cutting[quad], pixel, area_m2), quads_m.mean(axis=1)
 
 
-def draw_map(
-    work: Work, shares: Shares, middles_m: Floats, passes: Indices, smooth: bool
-) -> tuple[YieldMap, Floats]:
-    """The map, and the m² harvested in each of its pixels."""
-    grid = shares.grid
+def draw_map(work: Work, grid: Grid) -> tuple[YieldMap, float]:
+    """The map, and its mean over the ground harvested."""
+    (shares, middles_m), passes = _footprints(work, grid), work.passes()
     cut_m2 = shares.total(shares.weight)
     harvested = (cut_m2 >= HARVESTED * PIXEL_M**2).reshape(grid.shape)
     inside = np.bincount(grid.pixel_of(*middles_m[work.kept].T), minlength=grid.size)
     harvested |= (inside > 0).reshape(grid.shape)
-    harvested |= ~grown(~np.pad(grown(harvested), 1))[1:-1, 1:-1]
-    pixels = np.flatnonzero(harvested)
+    pixels = np.flatnonzero(closed(harvested))
 
     noise = work.settings.noise_pct / 100 if work.settings.noise_pct else record_noise(work)
     blocks = _blocks(work, middles_m, passes, noise)
@@ -55,15 +52,17 @@ def draw_map(
 
     values, errors = np.full((2, grid.size), np.nan)
     values[pixels] = np.maximum(relative, 0) * work.typical_kg_ha
-    errors[pixels] = np.sqrt(variance) * work.typical_kg_ha
+    doubt = shares.total(shares.weight * work.doubt[shares.record]) / np.maximum(cut_m2, 1e-9)
+    errors[pixels] = np.sqrt(variance + (doubt[pixels] * relative) ** 2) * work.typical_kg_ha
     measured = shares.total(shares.weight * work.kept[shares.record]) >= MEASURED * PIXEL_M**2
     count = np.maximum(inside, measured)
     values, errors, count = (each.reshape(grid.shape) for each in (values, errors, count))
-    if not smooth:
+    if not work.runs("smooth"):
         plain = shares.mean_map(work.yield_kg_ha, work.kept)
         values = np.where(count * plain.count > 0, plain.yield_kg_ha, values)
         errors = np.fmax(errors, np.where(count > 0, plain.standard_error_kg_ha, np.nan))
-    return YieldMap(grid, values, count, errors), cut_m2
+    mean_kg_ha = np.average(values.ravel()[pixels], weights=cut_m2[pixels] + 1e-9)
+    return YieldMap(grid, values, count, errors), float(mean_kg_ha)
 
 
 def _blocks(work: Work, middles_m: Floats, passes: Indices, noise: float) -> Blocks:
@@ -101,7 +100,12 @@ def _targets(
     # Opposite headings are the same axis: average the doubled angles.
     axis = (work.track.ahead[:, 0] + 1j * work.track.ahead[:, 1])[shares.record] ** 2
     angle = np.arctan2(*(shares.total(shares.weight * part) for part in (axis.imag, axis.real))) / 2
-    centres_m = np.column_stack(grid.centres_m(pixels))
+    # On the field's edge, aim at the part of the pixel that was cut.
+    centres_m, cut_m2 = np.column_stack(grid.centres_m(pixels)), shares.total(shares.weight)[pixels]
+    away_m = middles_m[shares.record] - np.column_stack(grid.centres_m(shares.pixel))
+    pull_m = np.column_stack([shares.total(shares.weight * each)[pixels] for each in away_m.T])
+    pull_m /= np.maximum(np.hypot(*pull_m.T), 1e-9)[:, None]
+    centres_m += pull_m * (PIXEL_M / 2 * np.clip(1 - cut_m2 / PIXEL_M**2, 0, 1))[:, None]
     return Targets(
         centres_m,
         np.column_stack([np.cos(angle[pixels]), np.sin(angle[pixels])]),

@@ -14,9 +14,19 @@ LOCAL_IQRS = 2.0
 LOCAL_RADIUS_M = 15.0
 AGREEMENT = 3.5
 """Standard deviations of a record's noise."""
+LEAST_TOLERANCE = 0.25
+MODEST = 1.35
 STRIP_M = 30.0
 STRIP_RATIO = 2.0
 """A pass that holds its level is a treated strip, unless it is this far from those beside it."""
+
+
+def judge_outliers(work: Work, threads: int) -> None:
+    support, discs = Support(work), _local_quartiles(work, threads)
+    if work.runs("field"):
+        _apply_field_rule(work, support, discs)
+    if work.runs("local"):
+        _apply_local_rule(work, support, discs)
 
 
 def noise_level_kg_ha(work: Work, level_kg_ha: Floats) -> Floats:
@@ -37,7 +47,7 @@ class Support:
 
     def __init__(self, work: Work) -> None:
         step_m = median_of(work.track.step_m[work.kept], 1.0)
-        tolerance = max(AGREEMENT * record_noise(work), 0.15)
+        tolerance = max(AGREEMENT * record_noise(work), LEAST_TOLERANCE)
 
         def agrees(values: Floats, level_kg_ha: Floats) -> Flags:
             lower_kg_ha = noise_level_kg_ha(work, level_kg_ha)
@@ -56,7 +66,7 @@ class Support:
         self.borne_out &= work.track.followed
 
 
-def apply_field_rule(work: Work, support: Support, discs: Floats) -> None:
+def _apply_field_rule(work: Work, support: Support, discs: Floats) -> None:
     low, high = iqr_limits(field_quartiles(work.yield_kg_ha[work.kept]), FIELD_IQRS)
     # Where the track cannot be followed, the disc alone can vouch for a record.
     disc_low, disc_high = iqr_limits(discs, LOCAL_IQRS)
@@ -66,8 +76,10 @@ def apply_field_rule(work: Work, support: Support, discs: Floats) -> None:
     work.mark(doubted & (values > np.maximum(high, disc_high)), Reason.GLOBAL_HIGH)
 
 
-def apply_local_rule(work: Work, support: Support, discs: Floats) -> None:
+def _apply_local_rule(work: Work, support: Support, discs: Floats) -> None:
     low, high = iqr_limits(discs, work.setting_or("local_iqrs", LOCAL_IQRS))
+    # Smooth sensors make a small IQR, and the crop itself varies by more than that.
+    low, high = np.minimum(low, discs[1] / MODEST), np.maximum(high, discs[1] * MODEST)
     work.mark(~support.borne_out & (work.yield_kg_ha < low), Reason.LOCAL_LOW)
     work.mark(~support.borne_out & (work.yield_kg_ha > high), Reason.LOCAL_HIGH)
     # At a zone's edge the disc's IQR is wide enough to hide a spike; its own pass is not.
@@ -75,7 +87,7 @@ def apply_local_rule(work: Work, support: Support, discs: Floats) -> None:
     work.mark(support.spike, Reason.LOCAL_HIGH)
 
 
-def local_quartiles(work: Work, threads: int) -> Floats:
+def _local_quartiles(work: Work, threads: int) -> Floats:
     """Of the kept records' discs, which are wide enough to reach the adjoining passes."""
     reaching_m = max(LOCAL_RADIUS_M, 1.4 * median_of(work.full_width_m))
     radius_m = work.setting_or("local_radius_m", reaching_m)

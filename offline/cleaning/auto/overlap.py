@@ -13,9 +13,13 @@ from .work import Work
 
 LARGE_OVERLAP_PCT = 30.0
 """Beyond the usual. More than this, and the correction would be mostly a guess."""
+LARGEST_USUAL = 0.3
+"""Nobody overlaps every pass by more: the width or the order of the records is wrong."""
 PART_WIDTH_ODDS = 0.1
 LEAST_SPREAD = 0.008
-OVERHANG = 0.72
+DOUBT_LEFT = 0.13
+"""The share of the position error, in headers, that stays in a pixel's yield."""
+OVERHANG = 0.65
 
 
 def correct_overlap(work: Work) -> None:
@@ -28,6 +32,10 @@ def correct_overlap(work: Work) -> None:
 
     ordinary = working & (sides == 1) & (logged > 0.97)
     per_side = median_of(1 - seen[ordinary], 0.0)
+    if per_side > LARGEST_USUAL:
+        work.skipped["overlap"] = "the passes lie far closer than the header is wide: set width_m"
+        work.cut_m = work.cut_m * (1 - per_side)
+        return
     # Drivers leave no crop standing, so the side of the gaps shows the spread of ordinary passes.
     gaps = (seen - (1 - per_side))[ordinary]
     spread = max(spread_of(gaps[gaps >= 0], 0.0), LEAST_SPREAD)
@@ -47,19 +55,21 @@ def correct_overlap(work: Work) -> None:
     lean = noise**2 / (noise**2 + flow_spread**2)
     share = np.where(part, seen + lean * np.nan_to_num(borne - seen), expected)
 
-    lone = np.isnan(abeam.spacing_m).sum(axis=1) == 1
-    overhang = lone & ~part & (borne < OVERHANG * expected)
+    # A field is opened with a full header; only its last pass may hang over the edge.
+    lone = (np.isnan(abeam.spacing_m).sum(axis=1) == 1) & (sides == 1)
+    all_along = running_median(work.track.along_m, borne, 40.0, working & np.isfinite(borne))
+    overhang = lone & ~part & (np.maximum(borne, all_along) < OVERHANG * expected)
     share = np.clip(np.where(overhang, borne, share), 0, logged)
 
     largest = work.setting_or("max_overlap_pct", LARGE_OVERLAP_PCT) / 100
     large = share < (1 - largest) * np.minimum(np.maximum(usual, 0.3), logged)
-    large |= overhang | part & (noise > 0.03)
+    large |= overhang
     work.mark(large, Reason.OVERLAP)
     work.yield_kg_ha = np.where(large, 1, logged / np.maximum(share, 1e-9)) * work.yield_kg_ha
     work.cut_m = np.where(work.cut_m > 0, share * full_m, 0.0)
-    work.cut_doubt = np.full(len(share), noise * np.sqrt(trust))
+    work.doubt = np.hypot(work.doubt, DOUBT_LEFT * noise)
     work.estimates["usual_overlap_pct"] = round(100 * max(per_side, 0.0), 1)
-    work.estimates["position_error_m"] = round(noise * median_of(full_m) / np.sqrt(2), 2)
+    work.estimates["position_error_m"] = round(float(noise) * median_of(full_m) / 2**0.5, 2)
 
 
 def _flow_share(work: Work, working: Flags) -> Floats:
@@ -68,7 +78,11 @@ def _flow_share(work: Work, working: Flags) -> Floats:
     others = work.beside(own)
     # A neighbour that was itself part width must not set the standard.
     others[work.beside(work.abeam.fresh_m / work.full_width_m) < 0.6] = np.nan
-    theirs = np.where(np.isnan(others), others[:, ::-1], others).mean(axis=1)
+    others = np.where(np.isnan(others), others[:, ::-1], others)
+    # At a zone's edge the two differ, and any yield between them is as expected.
+    middle = others.mean(axis=1)
+    open_kg_ha = np.maximum(np.abs(others[:, 0] - middle) - 0.05 * middle, 0)
+    theirs = np.clip(own, middle - open_kg_ha, middle + open_kg_ha)
     ratio = own / np.where(theirs > 0.15 * work.typical_kg_ha, theirs, np.nan)
     steady = running_median(work.track.along_m, ratio, 12.0, working & np.isfinite(ratio))
     return np.where(np.isfinite(ratio), steady, np.nan)

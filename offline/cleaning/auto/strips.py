@@ -88,7 +88,8 @@ def look_abeam(track: Track, cutting: Flags, width_m: Floats, full_width_m: Floa
         )
     strip = np.cumsum(starts) - 1
     neighbour = np.where(neighbour < 0, -1, middle[neighbour])
-    return Abeam(neighbour[strip], spacing_m[strip], *fresh_m[strip].T, gap_m[strip])
+    fresh_m = fresh_m[strip]
+    return Abeam(neighbour[strip], spacing_m[strip], fresh_m[:, 0], fresh_m[:, 1], gap_m[strip])
 
 
 @compiled

@@ -5,18 +5,22 @@ A record stands for the strip between the position before it and its own.
 
 import dataclasses
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from ...field import Field, Flags, Floats, Indices
-from .clock import USUAL_SPEED_M_S, in_logged_order, read_clock
+from .clock import USUAL_SPEED_M_S, read_clock
 from .jumps import expected_steps_m, find_jumps, too_far
+from .order import in_logged_order
 from .windows import changes, median_of, running_mean, slice_means, spread_of, stretch_ends, window
 
 APART = 200.0
 """Seconds and metres put between runs, so that no window spans two."""
 SMOOTHING_S = 1.5
 MIN_CHORD_M = 4.0
+SCRAMBLED = 0.1
+"""When this share of the steps are leaps, the records are not in the order driven."""
 
 
 @dataclass(frozen=True)
@@ -47,19 +51,23 @@ class Track:
     def __len__(self) -> int:
         return len(self.record)
 
-    @property
+    @cached_property
     def step_m(self) -> Floats:
         return self.speed_m_s * self.interval_s
 
-    @property
+    @cached_property
     def left(self) -> Floats:
         return np.column_stack([-self.ahead[:, 1], self.ahead[:, 0]])
 
-    @property
+    @cached_property
     def followed(self) -> Flags:
         """The record is part of a run long enough to give a heading and a speed."""
         first, last = stretch_ends(self.starts_run)
         return last - first >= 2
+
+    @cached_property
+    def in_order(self) -> bool:
+        return bool(self.starts_run.mean() < SCRAMBLED)
 
     def by_machine(self, values: Floats, among: Flags, default: float = np.nan) -> Floats:
         """For each record, its machine's median of the chosen values."""
@@ -98,7 +106,9 @@ def _machine_track(field: Field, records: Indices, mend_jumps: bool) -> Track:
     # In a shuffled file no step is a machine's: the fastest harvester caps what is expected.
     expected_m = expected_steps_m(step_m, clock.interval_s, logged_m_s * clock.interval_s)
     expected_m = np.minimum(expected_m, np.minimum(8 * clock.interval_s, 20))
-    jumped = find_jumps(points_m, expected_m, clock.interval_s, clock.gap) & mend_jumps
+    jumped = np.zeros(len(records), bool)
+    if mend_jumps and too_far(step_m, expected_m).mean() < SCRAMBLED:
+        jumped = find_jumps(points_m, expected_m, clock.interval_s, clock.gap)
     if jumped.any():
         time_s = np.cumsum(clock.interval_s)
         for axis in points_m.T:

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from ....stream.reasons import Reason
-from ...field import Flags, Floats, Reasons
+from ...field import Flags, Floats, Indices, Reasons
 from ..limits import mark
 from ..settings import CleanSettings
 from .strips import Abeam
 from .track import Track
-from .windows import running_median
+from .windows import changes, running_median
 
 
 @dataclasses.dataclass
@@ -30,14 +30,31 @@ class Work:
     abeam: Abeam
     cut_m: Floats
     """How much of the header was in the crop; 0 where nothing was harvested."""
-    cut_doubt: Floats
-    """The relative standard error of `cut_m`."""
+    doubt: Floats
+    """The relative standard error that the corrections leave, and that no averaging removes."""
+    slip_s: Floats
+    """How far ahead of its position the record's ground lies, in seconds of travel."""
+    delay_s: Floats
+    gain: Floats
+    """These two are by machine."""
     estimates: dict[str, Any] = dataclasses.field(default_factory=dict)
     skipped: dict[str, str] = dataclasses.field(default_factory=dict)
 
     @property
     def kept(self) -> Flags:
         return self.reasons == 0
+
+    @property
+    def area_ha(self) -> float:
+        return float(self.cut_m @ self.track.step_m / 10_000)
+
+    def runs(self, step: str) -> bool:
+        return step not in self.skipped
+
+    def passes(self) -> Indices:
+        """A pass ends where the machine leaves the crop or turns. Lone records share pass 0."""
+        starts = changes(self.cut_m > 0) | changes(self.reasons == Reason.TURN)
+        return np.where(self.track.followed, np.cumsum(self.track.starts_run | starts), 0)
 
     def mark(self, where: Flags, reason: Reason) -> None:
         mark(self.reasons, where, reason)

@@ -3,25 +3,36 @@
 import numpy as np
 
 from ....stream.reasons import Reason
-from ...field import Flags
+from ...field import Flags, Floats, Indices
 from ...grid import Grid, grown
+from .strips import look_abeam
 from .windows import changes, near, stretch_ends
 from .work import Work
 
 EMPTY = 0.06
 """Of the typical yield."""
-OVERRUN_M = 35.0
-"""No driver runs on this far past the crop with the header down."""
+OVERRUN_M = (14.0, 35.0)
+"""Any driver may run on past the crop with the header down by the first; none by the second."""
 
 
-def without_grain(work: Work) -> Flags:
+def judge_zeros(work: Work, grid: Grid) -> None:
+    """Keep the zeros of a failed crop, drop the others, and so learn where the header cut."""
+    track, empty = work.track, _without_grain(work)
+    failed = _failed_crop(work, empty, work.abeam.fresh_m > 0.5 * work.width_m, grid)
+    work.mark(~failed & (empty | (work.yield_kg_ha <= 0)), Reason.ZERO_YIELD)
+    cutting = track.header_down & (work.reasons != Reason.ROAD) & (failed | ~empty)
+    work.cut_m = np.where(cutting, work.width_m, 0.0)
+    work.abeam = look_abeam(track, cutting, work.width_m, work.full_width_m)
+
+
+def _without_grain(work: Work) -> Flags:
     """A lone reading of zero within the crop is a fault, and does not count."""
     level_kg_ha = work.level_kg_ha(4.0, work.track.speed_m_s > 0.1)
     unknown = np.isnan(work.yield_kg_ha)
     return (level_kg_ha < EMPTY * work.typical_kg_ha) & ~unknown
 
 
-def failed_crop(work: Work, empty: Flags, fresh: Flags, grid: Grid) -> Flags:
+def _failed_crop(work: Work, empty: Flags, fresh: Flags, grid: Grid) -> Flags:
     """The empty records cut at working speed, on uncut ground, beside others like them."""
     track = work.track
     unsteady = np.isin(work.reasons, [Reason.NEAR_STOP, Reason.SPEED_CHANGE, Reason.POSITION_JUMP])
@@ -32,13 +43,33 @@ def failed_crop(work: Work, empty: Flags, fresh: Flags, grid: Grid) -> Flags:
     after = np.minimum(last + 1, len(track) - 1)
     enclosed = in_crop[first - 1] & ~track.starts_run[first]
     enclosed &= in_crop[after] & ~track.starts_run[after]
-    long = track.along_m[last] - track.along_m[first] > OVERRUN_M
-    sure = candidate & work.kept & (enclosed | long)
+    length_m = np.where(candidate, track.along_m[last] - track.along_m[first], 0.0)
+    long = length_m > np.clip(2 * _usual_overrun_m(work, in_crop, length_m), *OVERRUN_M)
+    pixel = grid.pixel_of(*track.points_m.T)
+    sure = candidate & work.kept & (enclosed | long | _within(pixel[in_crop], grid)[pixel])
     poor_beside = work.beside(near(track.along_m, sure, 5.0).astype(float)) == 1
     sure &= poor_beside.any(axis=1)
 
     # A patch's rim is cut by passes that cross too little of it to be sure by themselves.
-    pixel = grid.pixel_of(*track.points_m.T)
     failed = np.zeros(grid.size, bool)
     failed[pixel[sure]] = True
     return candidate & grown(failed.reshape(grid.shape)).ravel()[pixel]
+
+
+def _usual_overrun_m(work: Work, in_crop: Flags, empty_m: Floats) -> float:
+    """How far beyond the crop all but a few of this log's passes run on uncut ground."""
+    track = work.track
+    first, last = stretch_ends(changes(in_crop) | track.starts_run)
+    ends = np.unique(first[in_crop & (track.along_m[last] - track.along_m[first] > 40)])
+    beyond = np.concatenate([ends - 1, np.minimum(last[ends] + 1, len(track) - 1)])
+    return float(np.percentile(empty_m[beyond], 85)) if len(ends) > 10 else np.inf
+
+
+def _within(pixels: Indices, grid: Grid) -> Flags:
+    """The pixels far from these, yet with some of them to the north, south, east and west."""
+    crop = (np.bincount(pixels, minlength=grid.size) > 0).reshape(grid.shape)
+    within = ~crop
+    for axis in (0, 1):
+        before = np.cumsum(crop, axis)
+        within &= (before > 0) & (before < crop.sum(axis, keepdims=True))
+    return (within & grown(~grown(crop))).ravel()
