@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from ..stream.columns.units import EARLIEST_S, LATEST_S
 from ..stream.errors import OutputError
 from ..stream.reasons import Reason
 from .cleaning.result import CleanedField
 from .field import Floats
-from .fields.survey import EARLIEST_S, LATEST_S
 from .grid import Grid
 from .units import METRIC, Units
 

@@ -10,11 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from ...stream.columns.units import METRES_PER_DEGREE
 from ..field import Floats, Indices
 
 Keys = NDArray[np.int64]
 
-METRES_PER_DEGREE = 111_195.0
 _ROW_SHIFT, _GROUP_SHIFT = 21, 41
 _COLUMN_MASK, _ROW_MASK = (1 << _ROW_SHIFT) - 1, (1 << _GROUP_SHIFT - _ROW_SHIFT) - 1
 

@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+from ...stream.columns.units import DAY_S, EARLIEST_S, LATEST_S
 from ..field import Flags, Floats, Indices
 from .boundaries import Boundaries
 from .cells import FINE, offsets_m
@@ -15,10 +16,6 @@ from .groups import numbered
 
 TRAVEL_SPEED_M_S = 5.0
 """18 km/h: faster than any harvester cuts."""
-DAY_S = 86_400
-EARLIEST_S = 631_152_000
-"""1990. A smaller time is a monitor's own count of seconds."""
-LATEST_S = 4_102_444_800
 _PLACEHOLDER = re.compile(
     r"[\W_0]*|f\d+:|\W*(n/?a|nan|none|null|unknown|unnamed|untitled|default|no name|no field"
     r"|default field|not specified|sin nombre|sem nome|sans nom|unbekannt)\W*"

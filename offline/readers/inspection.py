@@ -7,14 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ...stream.columns.units import EARLIEST_S, LATEST_S
 from ...stream.errors import InputError
 from ...stream.read_options import ReadOptions
 from ..harvest import SourceInfo
 from .reading import nothing_read, read_batches
 from .sources import Inputs, find_sources
-
-_DATED_S = (631_152_000, 7_000_000_000)
-"""From 1990 on: a smaller time is a monitor's own count of seconds."""
 
 
 class _Tally:
@@ -39,7 +37,7 @@ class _Tally:
             standards = table["standard_moisture_pct"].dropna().unique()[:20]
             self.names["standard"].update(f"{standard:g}" for standard in standards)
         if "time_s" in table:
-            dated = table["time_s"][table["time_s"].between(*_DATED_S)]
+            dated = table["time_s"][table["time_s"].between(EARLIEST_S, LATEST_S)]
             ends = [dated.min(), dated.max()] if len(dated) else []
             self.names["day"].update(str(np.datetime64(int(end), "s"))[:10] for end in ends)
 

@@ -7,8 +7,7 @@ import numpy as np
 
 from .sample import Sampled
 from .table import Floats, typical
-
-_METRES_PER_DEGREE = 111_200
+from .units import METRES_PER_DEGREE
 
 
 class Track(NamedTuple):
@@ -28,7 +27,7 @@ class Track(NamedTuple):
         order = np.lexsort([np.arange(rows), *keys])
         east = np.diff(lon[order]) * np.cos(np.radians(lat[order][1:]))
         step_m, step_s = np.full(rows, np.nan), np.full(rows, np.nan)
-        step_m[order[1:]] = np.hypot(east, np.diff(lat[order])) * _METRES_PER_DEGREE
+        step_m[order[1:]] = np.hypot(east, np.diff(lat[order])) * METRES_PER_DEGREE
         step_s[order[1:]] = np.diff(time_s[order])
         shared = "section" in found and "time" in found
         return cls(step_m, step_s, rows / len(np.unique(time_s)) if shared else 1.0)

@@ -13,6 +13,9 @@ ACRE_HA = 0.40468564224
 BUSHEL_L = 35.23907016688
 USUAL_BUSHEL_KG = 56 * POUND_KG
 DAY_S = 86_400
+EARLIEST_S, LATEST_S = 631_152_000, 4_102_444_800
+"""1990 and 2100. A time outside them is a monitor's own count of seconds."""
+METRES_PER_DEGREE = 111_195.0
 METRIC, US = "metric", "US"
 _SPREADSHEET_EPOCH_S = -25_569 * DAY_S
 _SPELLED_TIMES = ("hhmmss", "yyyymmdd", "yyyymmddhhmmss")

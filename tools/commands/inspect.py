@@ -21,7 +21,7 @@ def inspect(
     found = inspect_inputs(inputs, reading)
     print(json.dumps(found, indent=2) if as_json else "\n".join(_lines(found)))
     for failure in found["failed"]:
-        typer.echo(f"error: {failure}", err=True)
+        typer.echo(f"yieldstream: {failure}", err=True)
     if found["failed"]:
         raise typer.Exit(1)
 
@@ -29,12 +29,14 @@ def inspect(
 def _lines(found: dict[str, Any]) -> list[str]:
     merged = found["merged_records"]
     median, place = found["median_kg_ha"], f"{found['lon']}, {found['lat']} (lon, lat)"
+    standards = " or ".join(f"{pct:g}%" for pct in found["standard_moisture_pct"])
+    basis = found["basis"].replace("dry", f"dry at {standards} moisture" if standards else "dry")
     facts = {
         "format": found["format"],
         "records": f"{found['records']:,}"
         + (f" rows, {merged:,} with header sections merged" if merged != found["records"] else ""),
         "damaged": found["damaged"] and f"{found['damaged']:,} lines or stretches were no record",
-        "median yield": f"{median:,.0f} kg/ha, {found['basis']}" if median else "none above zero",
+        "median yield": f"{median:,.0f} kg/ha, {basis}" if median else "none above zero",
         "position": "none" if found["lon"] is None else place,
         "days": " to ".join(found["days"]),
         **{name: _some(found[name]) for name in ("crops", "fields", "machines")},
