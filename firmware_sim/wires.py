@@ -59,7 +59,7 @@ def nmea_sentences(record: Record) -> bytes:
 def can_frames(record: Record, dialect: CanDialect) -> list[CanFrame]:
     """Position, speed and time, then the grain. Deere's position goes as J1939, the others' as
     NMEA 2000."""
-    speed = round((record.speed_m_s or 0) * 3.6 * 256)
+    speed = 0xFFFF if record.speed_m_s is None else _u16(record.speed_m_s * 3.6 * 256)
     frames = [(0x18FEE81C, struct.pack("<2xH4x", speed))]
     flow_kg_s, moisture_pct = record.flow_kg_s or 0, record.moisture_pct or 0
     moisture, width_mm = round(moisture_pct * 100), round((record.width_m or 0) * 1000)

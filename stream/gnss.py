@@ -30,11 +30,17 @@ class Receiver:
         fix = self._fix_for(record.time_s)
         if fix is None:
             return record
-        told = {name: getattr(fix, name) for name in ("speed_m_s", "time_s")}
-        told = {name: value for name, value in told.items() if getattr(record, name) is None}
         if not has_position(record):
-            told |= {"lon": fix.lon, "lat": fix.lat, "fix_quality": fix.fix_quality}
-        return record._replace(**told)
+            # A monitor that has no receiver of its own may fill in 0 for its travel too.
+            record = record._replace(
+                lon=fix.lon,
+                lat=fix.lat,
+                fix_quality=fix.fix_quality,
+                speed_m_s=record.speed_m_s or None,
+                distance_m=record.distance_m or None,
+            )
+        lacking = (name for name in ("speed_m_s", "time_s") if getattr(record, name) is None)
+        return record._replace(**{name: getattr(fix, name) for name in lacking})
 
     def close(self) -> None:
         self._closing.set()

@@ -99,7 +99,7 @@ def _decoder(wiring: Wiring, rig: Rig, options: ReadOptions) -> Decoder:
     if wiring.wire == "frames":
         return FrameDecoder()
     if wiring.wire == "can":
-        return CanDecoder(rig.flow_factor)
+        return CanDecoder(rig.flow_factor, timed_elsewhere=bool(wiring.gnss))
     # With a receiver or a width to complete them, lines need not hold all that a file must.
     is_whole = not (wiring.gnss or rig.width_m)
     return FirstLineGuard(TextDecoder(options, live=True, positioned=is_whole))

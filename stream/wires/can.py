@@ -16,6 +16,8 @@ _ERROR_FRAME = 1 << 29
 _PACKET_LIFE_S = 2.0
 _MOTION_LIFE_S = 3.0
 _GRAIN_LIFE_S = 10.0
+_UNPLACED_EVERY_S = 0.9
+"""Without positions to pace them, readings are averaged into about one record a second."""
 _GRAIN = ("dry_yield_kg_ha", "wet_yield_kg_ha", "flow_kg_s")  # the most telling first
 
 
@@ -28,11 +30,13 @@ class CanDecoder(LineDecoder):
 
     Readings that come faster than positions are averaged into one record a position. Messages
     that we do not know are the bus's ordinary traffic, and are passed over.
+
+    On a bus that tells no time, records take the lines' clock, unless `timed_elsewhere`.
     """
 
-    def __init__(self, flow_factor: float = 1.0) -> None:
+    def __init__(self, flow_factor: float = 1.0, timed_elsewhere: bool = False) -> None:
         super().__init__()
-        self._flow_factor = flow_factor
+        self._flow_factor, self._timed_elsewhere = flow_factor, timed_elsewhere
         self._clock_s = 0.0
         self._latest: dict[str, tuple[Any, float]] = {}  # each with when it came
         self._packets: dict[tuple[int, int], tuple[float, int, bytes]] = {}
@@ -99,32 +103,32 @@ class CanDecoder(LineDecoder):
             return False
         if self._value("position", _MOTION_LIFE_S):
             return self._new_position
-        return abs(self._clock_s - self._recorded_s) >= 0.9
+        return abs(self._time_s() - self._recorded_s) >= _UNPLACED_EVERY_S
 
     def _grain(self, name: str) -> float | None:
         total, count = self._readings.get(name, (self._value(name, _GRAIN_LIFE_S), 1))
         return None if total is None else total / count * self._flow_factor
 
+    def _bus_time(self) -> tuple[float, float] | None:
+        """The time last told and when it came: the finer of the two kinds, while it is fresh."""
+        fine, coarse = self._latest.get("time_s"), self._latest.get("coarse_time_s")
+        return fine if self._value("time_s", _MOTION_LIFE_S) else coarse or fine
+
     def _time_s(self) -> float:
-        """The receiver's time, run on by the log's clock, which may itself be set wrong."""
-        for name, life_s in (("time_s", _MOTION_LIFE_S), ("coarse_time_s", math.inf)):
-            if self._value(name, life_s) is not None:
-                break
-        else:
-            name = "time_s"
-        time_s, came_s = self._latest.get(name, (0.0, 0.0))
+        """The bus's time, run on by the lines' clock, which may itself be set wrong."""
+        time_s, came_s = self._bus_time() or (0.0, 0.0)
         return round(time_s + self._clock_s - came_s, 2)
 
     def _record(self) -> Record:
         lon, lat = self._value("position", _MOTION_LIFE_S) or (None, None)
         dry, wet, flow_kg_s = map(self._grain, _GRAIN)
         self._readings.clear()
-        self._new_position, self._recorded_s = False, self._clock_s
+        self._new_position, self._recorded_s = False, self._time_s()
         return Record(
             lon,
             lat,
             wet if dry is None else dry,
-            time_s=self._time_s(),
+            time_s=None if self._timed_elsewhere and not self._bus_time() else self._recorded_s,
             flow_kg_s=flow_kg_s,
             speed_m_s=self._value("speed_m_s", _MOTION_LIFE_S),
             width_m=self._value("width_m"),

@@ -122,6 +122,35 @@ def test_a_receiver_and_the_options_give_what_the_monitor_lacks(line, tmp_path):
     assert (found.machine, found.crop, found.fix_quality) == ("green", "wheat", 4)
 
 
+@pytest.mark.parametrize("wire", ["csv", "agleader", "frames", "can"])
+def test_each_wire_takes_position_and_speed_from_a_receiver(line, tmp_path, wire):
+    records = RECORDS[:10]
+    with (
+        closing(open_line(as_socket=True)) as receiver,
+        listening(line.name, tmp_path, wiring=Wiring(wire, gnss=receiver.name)),
+    ):
+        receiver.send(b"".join(map(wires.nmea_sentences, records)))
+        receiver.unplug()
+        Monitor(wire).play([r._replace(lon=None, lat=None, speed_m_s=None) for r in records], line)
+        wait_for_records(tmp_path, 10)
+    for found, sent in zip(journaled(tmp_path), records, strict=True):
+        assert found[:2] == pytest.approx(sent[:2], abs=1e-8)
+        assert found.yield_kg_ha == pytest.approx(sent.yield_kg_ha, rel=0.03)
+
+
+def test_a_bus_that_tells_no_time_takes_the_receivers(line, tmp_path):
+    with (
+        closing(open_line(as_socket=True)) as receiver,
+        listening(line.name, tmp_path, wiring=Wiring("can", gnss=receiver.name)),
+    ):
+        line.send(b"\r")
+        receiver.send(wires.nmea_sentences(RECORDS[5]))
+        receiver.unplug()
+        line.send(wires.slcan_lines(wires.can_frames(RECORDS[5], "case")[-1:]))
+        wait_for_records(tmp_path, 1)
+    assert journaled(tmp_path)[0][2:4] == pytest.approx(RECORDS[5][2:4], abs=2)
+
+
 def test_slcan_opens_listen_only_never_sends_a_frame_and_rides_out_noise(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as server:
         port = f"socket://127.0.0.1:{server.getsockname()[1]}"
