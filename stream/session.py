@@ -19,31 +19,17 @@ from .verdict import Verdict
 
 LOW_DISK_BYTES = 200 << 20
 _FLUSH_VERDICTS = 1000
-_RESTORED_BYTES = 3 << 20
-"""Some 25,000 records, or seven hours of cutting."""
+_RESTORED_RECORDS, _RESTORED_BYTES = 30_000, 3 << 20
+"""A restart reads back no more: seven or eight hours of cutting, in about a second."""
 
 
 class Summary(NamedTuple):
     """What a session did."""
 
     counts: dict[str, int]
-    """`records` and `undecoded` always, and whatever else was counted; see `COUNT_WORDS`."""
+    """`records` and `undecoded` always, and whatever else was counted, such as `disconnects`."""
     flags: dict[str, int]
     """The settled flags, by name."""
-
-
-COUNT_WORDS = {
-    "records": "records",
-    "held": "in the journal already",
-    "undecoded": "damaged lines or frames",
-    "missed": "frames missed",
-    "restarts": "monitor restarts",
-    "disconnects": "disconnects",
-    "gnss_undecoded": "damaged GNSS sentences",
-    "journal_damage": "damaged stretches in the journal",
-    "lost": "records lost to a full disk",
-    "verdicts_dropped": "verdicts dropped",
-}
 
 
 def given(*groups: Any) -> dict[str, Any]:
@@ -96,12 +82,13 @@ class Session:
             if tail_bytes >= _RESTORED_BYTES:
                 break
         last, reader = Settings(), JournalReader(tail)
+        first_number = self._journal.next_number - _RESTORED_RECORDS
         for frame in reader:
             if isinstance(frame, Settings):
                 last = frame
                 if frame.settled:
                     self._judge.restore_flush()
-            elif isinstance(frame, Entry):
+            elif isinstance(frame, Entry) and frame.number >= first_number:
                 self._judge.restore(frame.record, frame.number)
                 if self._status:
                     self._status.restore(frame.number, frame.record)

@@ -54,7 +54,7 @@ class FieldTally:
         if not self._seen:
             self._start(record)
         lon, lat, yield_kg_ha = cast(tuple[float, float, float], record[:3])
-        east_m = (lon - (self._first.lon or 0)) * self._lon_degree_m
+        east_m = ((lon - (self._first.lon or 0) + 180) % 360 - 180) * self._lon_degree_m
         north_m = (lat - (self._first.lat or 0)) * DEGREE_M
         west, south, east, north = self._extent_m
         is_near = max(west - east_m, south - north_m, east_m - east, north_m - north) < _FIELD_GAP_M

@@ -3,6 +3,7 @@
 import ipaddress
 import json
 import socket
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -22,6 +23,7 @@ _FILES = {
     "/page.js": ("page.js", "text/javascript"),
 }
 _MAX_CLIENTS = 32
+_IP_FREEBIND = 15
 
 
 @contextmanager
@@ -51,6 +53,12 @@ class _Server(ThreadingTCPServer):
         super().__init__((host, port), _Handler)
         self.status = status
         self.is_private = ipaddress.ip_address(self.socket.getsockname()[0]).is_loopback
+
+    def server_bind(self) -> None:
+        if sys.platform == "linux":
+            # The box's Wi-Fi may get its address late or never, and the journal must not wait.
+            self.socket.setsockopt(socket.IPPROTO_IP, _IP_FREEBIND, 1)
+        super().server_bind()
 
     def verify_request(self, request: Any, client_address: Any) -> bool:
         return threading.active_count() < _MAX_CLIENTS

@@ -8,10 +8,22 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from ...stream.session import COUNT_WORDS, Summary
+from ...stream.session import Summary
 from ...stream.status import Status
 
 _REFRESH_S = 0.5
+_COUNT_WORDS = {
+    "records": "record{s}",
+    "held": "in the journal already",
+    "undecoded": "damaged line{s} or frame{s}",
+    "missed": "frame{s} missed",
+    "restarts": "monitor restart{s}",
+    "disconnects": "disconnect{s}",
+    "gnss_undecoded": "damaged GNSS sentence{s}",
+    "journal_damage": "damaged part{s} of the journal",
+    "lost": "record{s} lost to a full disk",
+    "verdicts_dropped": "verdict{s} dropped",
+}
 
 
 @contextmanager
@@ -28,7 +40,7 @@ def show_status(status: Status, log_alerts: bool) -> Iterator[None]:
 
 def status_line(snapshot: dict[str, Any]) -> str:
     field = snapshot["field"]
-    parts = [f"{snapshot['counts'].get('records', 0):,} records"]
+    parts = [_counted("records", snapshot["counts"].get("records", 0))]
     for key, scale, form in (
         ("now_kg_ha", 1000, "now {:.1f} t/ha"),
         ("mean_kg_ha", 1000, "field {:.1f} t/ha"),
@@ -42,9 +54,13 @@ def status_line(snapshot: dict[str, Any]) -> str:
 
 
 def summary_text(summary: Summary) -> str:
-    counts = (f"{n:,} {COUNT_WORDS[k]}" for k, n in summary.counts.items() if n or k == "records")
+    counts = (_counted(kind, n) for kind, n in summary.counts.items() if n or kind == "records")
     flags = (f"{n:,} {flag}" for flag, n in sorted(summary.flags.items(), key=lambda f: -f[1]))
     return f"{', '.join(counts)}\nFlagged: {', '.join(flags) or 'none'}"
+
+
+def _counted(kind: str, count: int) -> str:
+    return f"{count:,} {_COUNT_WORDS[kind].format(s='' if count == 1 else 's')}"
 
 
 def _keep_showing(status: Status, log_alerts: bool, done: threading.Event) -> None:
