@@ -1,14 +1,22 @@
 """Plays records in their own time, or a multiple of it."""
 
+import math
 import time
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
+from .errors import SettingsError
 from .record import Record
 
 _LONGEST_PAUSE_S = 10.0
 """Nobody wants to sit through the night between two days of a log."""
+_SLOWEST_RATE = 0.01
 _Item = TypeVar("_Item", bound=Record | bytes)
+
+
+def check_rate(rate: float) -> None:
+    if not (rate == 0 or _SLOWEST_RATE <= rate < math.inf):
+        raise SettingsError(f"the rate must be 0, or at least {_SLOWEST_RATE}, not {rate:g}")
 
 
 def paced(items: Iterable[_Item], rate: float) -> Iterator[_Item]:

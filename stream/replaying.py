@@ -1,6 +1,5 @@
 """`replay`: a log goes the way that its records would have gone live."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import asdict
@@ -15,7 +14,7 @@ from .journal import JournalReader, Settings, is_journal
 from .journal.held import Held, file_mark
 from .journal.writer import JournalWriter
 from .outlet import VerdictOutlet
-from .pace import paced
+from .pace import check_rate, paced
 from .read_options import ReadOptions
 from .record import Record
 from .rig import Completer, Rig
@@ -54,8 +53,7 @@ def replay(
     """
     log = Path(log)
     rig, options, rule = rig or Rig(), options or ReadOptions(), rule or FilterSettings()
-    if not 0 <= rate < math.inf:
-        raise SettingsError(f"the rate must be 0 or more, not {rate:g}")
+    check_rate(rate)
     if log.resolve() in (Path(path).resolve() for path in (journal, verdicts) if path):
         raise SettingsError(f"{log} cannot be both read and written")
     first, items = _peek(log, _read(log, rig, options, reader))

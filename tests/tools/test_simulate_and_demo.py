@@ -14,9 +14,12 @@ def test_simulate_writes_a_log_with_what_was_fixed(run, tmp_path):
     assert {row.split(",", 9)[9] for row in rows} == {f"combine-{n},North,barley" for n in (1, 2)}
 
 
-@pytest.mark.parametrize("arguments", [[], ["a.csv", "--serial"], ["--serial", "--fault", "x=1"]])
+@pytest.mark.parametrize(
+    "arguments",
+    ["", "a.csv --serial", "--serial --fault x=1", "--serial --rate -1", "a.csv --noise-pct nan"],
+)
 def test_simulate_refuses_wrong_usage(run, arguments):
-    assert run("simulate", *arguments, status=2).stderr.startswith("yieldstream: ")
+    assert run("simulate", *arguments.split(), status=2).stderr.startswith("yieldstream: ")
 
 
 def test_simulate_serial_feeds_listen(tmp_path):

@@ -11,12 +11,25 @@ import typer
 
 from ...stream.crops import CROPS, find_crop
 from ...stream.errors import SettingsError
+from ...stream.pace import check_rate
 from ...stream.wires import Wire
 from ..options import option, pairs, with_settings
 
 if TYPE_CHECKING:
     from ...firmware_sim.faults import Faults
     from ...firmware_sim.scenario import Scenario
+
+_RANGES = {
+    "mean_kg_ha": (0, 300_000),
+    "lon": (-180, 180),
+    "lat": (-80, 84),
+    "machines": (1, 8),
+    "delay_s": (-120, 120),
+    "noise_pct": (0, 200),
+    "drift_m": (0, 100),
+    "strip_effect_pct": (-100, 1000),
+}
+"""Of the options that `Scenario` does not check itself."""
 
 
 def scenario_options(
@@ -34,7 +47,11 @@ def scenario_options(
     drift_m: Annotated[float | None, option("M", "The position's drift; 0 is RTK.")] = None,
     strip_effect_pct: Annotated[float | None, option("PCT", "A strip trial's effect.")] = None,
 ) -> dict[str, Any]:
-    return {name: value for name, value in locals().items() if value is not None}
+    fixed = {name: value for name, value in locals().items() if value is not None}
+    for name, (low, high) in _RANGES.items():
+        if not low <= fixed.get(name, low) <= high:
+            raise SettingsError(f"--{name.replace('_', '-')} must be from {low} to {high:,}")
+    return fixed
 
 
 @with_settings(fixed=scenario_options)
@@ -67,6 +84,7 @@ def simulate(
     """Harvest a simulated field whose true yield is known, into a file or down a port."""
     if serial == (file is not None):
         raise SettingsError("give either a file to write, or --serial")
+    check_rate(rate)
     faults = _faults(fault)
     from ...firmware_sim import harvest
     from ...firmware_sim.monitor import Monitor
@@ -112,8 +130,6 @@ def _scenario(
     drawn = Scenario.random(seed, **fixed)
     fleet = drawn.machines
     if machines is not None and machines != len(fleet):
-        if not 1 <= machines <= 8:
-            raise SettingsError("a simulated field has 1 to 8 machines")
         # Their gains are 8% apart, about a mean of 1.
         fleet = [
             replace(fleet[0], name=f"combine-{n + 1}", gain=1 + 0.08 * (n - (machines - 1) / 2))
