@@ -38,8 +38,8 @@ def kill_often(seed):
     """A record with a verdict was journaled, synced or not, so none of those may be missing."""
     rng, records, sent, judged = random.Random(seed), passes(10**9, seed=seed), set(), {}
 
-    def play(line, listener):
-        while listener.poll() is None:
+    def play(line, killed):
+        while not killed.is_set():
             sent.add(record := next(records))
             line.send(encode_frame(len(sent), record))
             time.sleep(0.0005)
@@ -55,9 +55,11 @@ def kill_often(seed):
                     time.sleep(rng.uniform(0, 0.6))
                     listener.kill()
                     continue
-                (player := threading.Thread(target=play, args=(line, listener))).start()
+                killed = threading.Event()
+                (player := threading.Thread(target=play, args=(line, killed))).start()
                 lines = [listener.stdout.readline()]
                 time.sleep(rng.uniform(0, 0.1))
+                killed.set()  # first: a send after the one that fails would wait for ever
                 listener.kill()
                 lines += listener.stdout.readlines()
                 player.join()

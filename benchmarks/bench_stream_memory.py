@@ -6,12 +6,11 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from itertools import chain
 from pathlib import Path
 
 import psutil
-from yieldstream.firmware_sim.monitor import Monitor
 from yieldstream.firmware_sim.ports import open_line
+from yieldstream.firmware_sim.wires import CSV_HEADER, csv_line
 
 from tests.stream_kit import passes, start
 
@@ -26,20 +25,21 @@ ROUTES = {
 }
 
 
+def as_csv(records):
+    return b"".join(map(csv_line, records))
+
+
 def season(count):
-    """Fields of 50 ha, side by side."""
-    fields = (
-        passes(30_000, length_m=700, lon=-4.7 + n % 10 / 100, lat=41.6 + n // 10 / 100, seed=n)
-        for n in range(count // 30_000)
-    )
-    return chain.from_iterable(fields)
+    """Fields of 50 ha, 11 km apart. One field's text, moved, is far quicker than a hundred."""
+    field = as_csv(passes(30_000, length_m=700))
+    return (field.replace(b",41.6", b",%.1f" % (41.6 + n / 10)) for n in range(count // 30_000))
 
 
 def peak_mb(process):
     watched, peak = psutil.Process(process.pid), 0
     while process.poll() is None:
         peak = max(peak, watched.memory_info().rss)
-        time.sleep(0.02)
+        time.sleep(0.05)
     assert process.returncode == 0
     return peak / 1e6
 
@@ -72,8 +72,10 @@ def measure():
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(2) as pool:
         log = Path(folder, "log.csv")
 
-        def peaks_mb(records):
-            Monitor().capture(records, log)
+        def peaks_mb(fields):
+            with log.open("wb") as file:
+                file.write(CSV_HEADER)
+                file.writelines(fields)
             running = {"listen": pool.submit(listen_mb, log), "replay": pool.submit(replay_mb, log)}
             return {name: peak.result() for name, peak in running.items()}
 
@@ -84,7 +86,7 @@ def measure():
             target = f"≤ {LIMIT_MB} MB, at most 10% more"
             yield Figure(f"`{name}`, 300,000 and 3 million records", measured, target, met)
         for route, shape in ROUTES.items():
-            peaks = peaks_mb(passes(**shape))
+            peaks = peaks_mb([as_csv(passes(**shape))])
             measured = ", ".join(f"{peak:.1f} MB" for peak in peaks.values())
             met = max(peaks.values()) <= LIMIT_MB
             yield Figure(f"`listen` and `replay`, {route}", measured, f"≤ {LIMIT_MB} MB", met)
