@@ -11,8 +11,9 @@ from .work import Work
 TICK_S = 0.5
 SMOOTHING_S = 2.5
 MAX_PLACES = 2_500
-"""Per machine. More add time, and no precision that matters."""
-PASS_END_S = 7.0
+MAX_PLACES_IN_ALL = 20_000
+"""Per machine, and per field. More add time, and no precision that matters."""
+PASS_END_S = 4.0
 SPIKE = 0.3
 CAP = 0.25
 """A larger relative difference is a fault or a zone's edge, and counts no more."""
@@ -27,16 +28,16 @@ class Agreement:
 
     def __init__(self, work: Work, flow_kg_s: Floats) -> None:
         track = work.track
-        ends = track.starts_run | changes(track.header_down) | (work.reasons == Reason.TURN)
-        stretch = np.cumsum(ends)
+        ends, turning = track.starts_run | changes(track.header_down), work.reasons == Reason.TURN
+        stretch = np.cumsum(ends | turning)
         ends |= np.append(track.starts_run[1:], True)
-        steady = work.kept & ~near(track.time_s, ends, PASS_END_S) & (track.speed_m_s > MOVING_M_S)
+        steady = work.kept & (track.speed_m_s > MOVING_M_S) & ~near(track.time_s, ends, PASS_END_S)
+        # A turn shows in the track only some way past the crop.
+        steady &= ~near(track.time_s, turning, 2 * PASS_END_S)
         records, self.weight = _places(work, steady)
         self.machine = track.machine[records]
-        self.direction = np.sign((track.ahead[records] * track.ahead[records[0]]).sum(axis=2))
-        self.seam = np.cumsum(np.any([changes(each) for each in stretch[records]], axis=0))[
-            : records.shape[1]
-        ]
+        new_seam = np.diff(stretch[records], prepend=0).any(axis=0)
+        self.seam = np.cumsum(new_seam)
 
         middle_s = track.time_s - track.interval_s / 2
         self._tick = middle_s[records] / TICK_S
@@ -83,7 +84,8 @@ def _places(work: Work, steady: Flags) -> tuple[Indices, Floats]:
     track, abeam = work.track, work.abeam
     usable = work.beside(steady.astype(float)) == 1
     record = np.flatnonzero(steady & usable.any(axis=1))
-    stride = np.bincount(track.machine[record]) // MAX_PLACES + 1
+    most = min(MAX_PLACES, MAX_PLACES_IN_ALL // len(work.machine_names) + 1)
+    stride = np.bincount(track.machine[record]) // most + 1
     record = record[record % stride[track.machine[record]] == 0]
     sides = np.where(usable[record], [0, 1], [1, 0]).T
     spacing_m = abeam.spacing_m[record, sides]

@@ -14,10 +14,11 @@ from ..settings import EVERY_MACHINE
 from .agreement import Agreement
 from .delay_fit import SHIFTS_S, fit_delays
 from .flow import flow_later, ground_ha_s, rebuild_flow, slip_s
-from .windows import changes, median_of
+from .windows import changes
 from .work import Work
 
-LEAST_S = 0.6
+NO_DELAY_S = (-1.0, 0.6)
+"""A monitor may give the position for the middle of its interval: that only moves footprints."""
 AS_LOGGED = "passes agree best as logged"
 
 
@@ -35,7 +36,7 @@ def correct_delay(work: Work, wet_kg_s: Floats) -> None:
         slips_s = nudges_s[track.machine]
     for machine in np.intersect1d(np.flatnonzero(delays_s), track.machine).tolist():
         own = track.machine == machine
-        slips_s[own] = slip = slip_s(track, own, delays_s[machine])
+        slips_s[own] = slip = slip_s(track, own, delays_s[machine].item())
         rate_ha_s[own] = ground_ha_s(track, work.width_m, slip)[own]
     shifted = (delays_s[track.machine] != 0) & track.followed
     later_kg_s = flow_later(track, flow_kg_s, delays_s[track.machine] + slips_s)
@@ -57,8 +58,7 @@ def _estimate(work: Work, flow_kg_s: Floats, fixed_s: Floats) -> tuple[Floats, F
             verdict = "too few adjoining passes to tell"
         elif not fit.clear[machine]:
             verdict = AS_LOGGED if fit.error_s[machine] < 1 else "no clear minimum"
-        elif -median_of(track.interval_s[own]) / 2 - LEAST_S < found_s < LEAST_S:
-            # A monitor may give the position for the middle of its interval, which is no delay.
+        elif NO_DELAY_S[0] < found_s < NO_DELAY_S[1]:
             verdict, nudges_s[machine] = AS_LOGGED, -found_s
         else:
             verdict, delays_s[machine] = "a clear minimum", found_s

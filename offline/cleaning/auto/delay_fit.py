@@ -12,6 +12,7 @@ SHIFTS_S = np.arange(-15.0, 31.0)
 NO_SHIFT = 15
 MIN_PLACES = 60
 SLOPE_S = 1.0
+CURVATURE_S = 1.5
 ROBUST = 2.0
 """Standard deviations at which a difference has half its weight."""
 RUNS = 40
@@ -72,47 +73,46 @@ def _refine(
     seen = np.isfinite(onsets_s).all()
     offsets_s, alike_s = (onsets_s, ALIKE_AFTER_ONSET_S) if seen else (0.0, ALIKE_S)
     alike = (np.eye(len(free)) - 1 / len(free)) / alike_s**2
-    delays_s, errors_s, evidence = start_s.copy(), np.full(len(free), np.inf), 0.0
-    for _ in range(12):
-        slope, curvature = _slope_and_curvature(agreement, delays_s, free)
+    delays_s, moves_s = start_s.copy(), CURVATURE_S * np.eye(len(start_s))[free]
+    errors_s, evidence = np.full(len(free), np.inf), 0.0
+    curvature = np.zeros_like(alike)
+    for step in range(12):
+        if step % 4 == 0:
+            later, sooner = (
+                np.array([_pulls(agreement, delays_s + move_s, free).sum(axis=0) for move_s in way])
+                for way in (moves_s, -moves_s)
+            )
+            curvature = (later - sooner + later.T - sooner.T) / (4 * CURVATURE_S)
         if not np.trace(curvature) > 0:
             break
-        values, axes = np.linalg.eigh(curvature + alike)
+        runs = _pulls(agreement, delays_s, free)
+        # This scales the loss to a log likelihood.
+        worth = np.trace(curvature) / max(RUNS * runs.var(axis=0, ddof=1).sum(), 1e-12)
+        slope, information = worth * runs.sum(axis=0), worth * curvature
+        values, axes = np.linalg.eigh(information + alike)
         inverse = axes / np.maximum(values, 1 / ALIKE_S**2) @ axes.T
         step_s = -inverse @ (slope + alike @ (delays_s[free] - offsets_s))
         longest_s = np.abs(step_s).max()
         delays_s[free] += step_s * min(1, 2 / max(longest_s, 1e-9))
-        errors_s, evidence = np.sqrt(np.diag(inverse)), delays_s[free] @ curvature @ delays_s[free]
+        errors_s, evidence = (
+            np.sqrt(np.diag(inverse)),
+            delays_s[free] @ information @ delays_s[free],
+        )
         if longest_s < 0.05:
             break
     return delays_s[free], errors_s, float(evidence)
 
 
-def _slope_and_curvature(
-    agreement: Agreement, delays_s: Floats, free: Indices
-) -> tuple[Floats, Floats]:
-    """Of a robust loss in the free delays, scaled to be a log likelihood."""
+def _pulls(agreement: Agreement, delays_s: Floats, free: Indices) -> Floats:
+    """The slope of a robust loss in each free delay, summed over long runs of places.
 
-    def by_machine(values: Floats) -> Floats:
-        summed = np.zeros((values.shape[1], len(delays_s)))
-        for machine, value in zip(agreement.machine, agreement.weight * values, strict=True):
-            summed[np.arange(len(value)), machine] += value
-        return summed[:, free]
-
+    Places close together share their errors; the runs hardly do.
+    """
     later, sooner = (agreement.levels(delays_s + side * SLOPE_S) for side in (1, -1))
     slope = np.array([agreement.less_seams_mean(each) for each in later - sooner]) / SLOPE_S / 2
     difference = agreement.differences(delays_s)
-    known = np.isfinite(difference + slope.sum(axis=0))
-    slope, difference = np.where(known, slope, 0.0), np.where(known, difference, 0.0)
-    noise = max(spread_of(difference[known], 0.0), 0.005)
-    weight = 1 / (1 + (difference / (ROBUST * noise)) ** 2)
-    pulls = (weight * difference)[:, None] * by_machine(slope)
-
-    # A record's slope times its neighbours' is the field's slope squared, without the noise's.
-    field_slope2 = -slope[0] * (agreement.weight * agreement.direction * slope)[1:].sum(axis=0)
-    lever = by_machine(agreement.direction)
-    curvature = (lever.T * (weight * (2 * weight - 1) * field_slope2)) @ lever
-    # Places close together share their errors: judge by long runs of them.
-    runs = np.add.reduceat(pulls, np.arange(RUNS) * len(pulls) // RUNS)
-    worth = max(np.trace(curvature), 0) / max(RUNS * runs.var(axis=0, ddof=1).sum(), 1e-12)
-    return worth * pulls.sum(axis=0), worth * curvature
+    noise = max(spread_of(difference, 0.0), 0.005)
+    pull = agreement.weight * slope * difference / (1 + (difference / (ROBUST * noise)) ** 2)
+    cell = np.arange(len(difference)) * RUNS // len(difference) * len(delays_s) + agreement.machine
+    runs = np.bincount(cell.ravel(), np.nan_to_num(pull).ravel(), RUNS * len(delays_s))
+    return runs.reshape(RUNS, -1)[:, free].astype(np.float64)

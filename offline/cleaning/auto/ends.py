@@ -14,7 +14,8 @@ SETTLED = 0.96
 LONGEST_S = 15.0
 MIN_PASSES = 6
 RAMP = 0.88
-RISEN = 0.97
+RISEN = 0.93
+"""Of the yield expected: from there on this pass is believed, however soon."""
 LONGEST_RAMP_M = 45.0
 OUT_OF_CROP = 0.4
 

@@ -60,7 +60,9 @@ def _differences(work: Work) -> dict[tuple[int, int], tuple[float, float]]:
     other = work.abeam.neighbour[record, side]
 
     # Take out the field's own slope, which shows between each machine's passes on either side.
-    within = np.where(work.beside(track.machine * 1.0) == track.machine[:, None], steps, np.nan)
+    within = np.where(
+        work.beside(track.machine.astype(float)) == track.machine[:, None], steps, np.nan
+    )
     far_side = np.where((track.ahead[record] * track.ahead[other]).sum(axis=1) > 0, side, 1 - side)
     slope = np.nan_to_num((within[other, far_side] - within[record, 1 - side]) / 2)
     crossing = track.machine[record] != track.machine[other]

@@ -11,7 +11,7 @@ CREEPING = 0.4
 TRAVELLING = 2.5
 SETTLING_S = 3.0
 """The flow needs this long to follow a change."""
-LEAST_SPEED_CHANGE_PCT = 20.0
+LEAST_SPEED_CHANGE_PCT = 30.0
 LEAST_TURN_DEG_M = 3.0
 """A circle of 19 m radius."""
 

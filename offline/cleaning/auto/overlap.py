@@ -4,14 +4,16 @@ The track shows overlap, but so does any error of position. So the geometry is b
 far as the flow bears it out.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from ....stream.reasons import Reason
-from ...field import Flags, Floats
+from ...field import Flags, Floats, Indices
 from .windows import median_of, running_median, spread_of
 from .work import Work
 
-LARGE_OVERLAP_PCT = 30.0
+LARGE_OVERLAP_PCT = 40.0
 """Beyond the usual. More than this, and the correction would be mostly a guess."""
 LARGEST_USUAL = 0.3
 """Nobody overlaps every pass by more: the width or the order of the records is wrong."""
@@ -19,57 +21,98 @@ PART_WIDTH_ODDS = 0.1
 LEAST_SPREAD = 0.008
 DOUBT_LEFT = 0.13
 """The share of the position error, in headers, that stays in a pixel's yield."""
+UNSURE_WIDTH = 0.07
+"""With more position error than this, in headers, a part width cannot be measured."""
 OVERHANG = 0.65
+
+
+class Widths(NamedTuple):
+    """Three accounts of how much of the full header was in the crop."""
+
+    logged: Floats
+    seen: Floats
+    """By the track."""
+    borne: Floats
+    """By the flow, against the adjoining passes; NaN where that says nothing."""
+
+
+class Habit(NamedTuple):
+    """How this log's ordinary passes lie beside each other, in headers."""
+
+    ordinary: Flags
+    per_side: float
+    spread: float
+    trust: float
+    """How much of that spread is true overlap, and not error of position."""
+
+    @property
+    def noise(self) -> float:
+        return self.spread * (1 - self.trust) ** 0.5
 
 
 def correct_overlap(work: Work) -> None:
     abeam, full_m = work.abeam, work.full_width_m
-    sides = np.isfinite(abeam.gap_m).sum(axis=1)
-    seen = (abeam.fresh_m + np.nansum(abeam.gap_m, axis=1)) / full_m
     working = work.kept & (work.cut_m > 0)
+    sides = np.isfinite(abeam.gap_m).sum(axis=1)
     logged = work.width_m / full_m
-    borne = _flow_share(work, working) * logged
-
-    ordinary = working & (sides == 1) & (logged > 0.97)
-    per_side = median_of(1 - seen[ordinary], 0.0)
-    if per_side > LARGEST_USUAL:
+    seen = (abeam.fresh_m + np.nansum(abeam.gap_m, axis=1)) / full_m
+    widths = Widths(logged, seen, _flow_share(work, working) * logged)
+    habit = _learn_habit(work, widths, sides, working)
+    if habit.per_side > LARGEST_USUAL:
         work.skipped["overlap"] = "the passes lie far closer than the header is wide: set width_m"
-        work.cut_m = work.cut_m * (1 - per_side)
+        work.cut_m = work.cut_m * (1 - habit.per_side)
         return
-    # Drivers leave no crop standing, so the side of the gaps shows the spread of ordinary passes.
-    gaps = (seen - (1 - per_side))[ordinary]
-    spread = max(spread_of(gaps[gaps >= 0], 0.0), LEAST_SPREAD)
-    ordinary &= np.abs(seen - (1 - per_side)) < 3 * spread
-    per_side = float(np.mean(1 - seen[ordinary])) if ordinary.any() else 0.0
-    usual = 1 - sides * per_side
-    trust = _trust(work, seen - usual, borne, ordinary)
-    noise = spread * np.sqrt(1 - trust)
 
-    expected = np.minimum(usual + trust * (seen - usual) * (sides > 0), logged)
-    borne = borne * np.clip(1 - per_side, 0.5, 1)
-    flow_spread = max(spread_of((borne - expected)[ordinary], 0.1), 0.03)
-    against = _surprise((borne - seen) / np.hypot(flow_spread, noise))
-    against -= _surprise((borne - expected) / flow_spread)
-    surprise = _surprise((seen - usual) / spread) + np.log(PART_WIDTH_ODDS * 2.5 * spread)
-    part = (seen < np.minimum(usual, logged)) & (surprise > np.nan_to_num(against))
-    lean = noise**2 / (noise**2 + flow_spread**2)
-    share = np.where(part, seen + lean * np.nan_to_num(borne - seen), expected)
-
+    usual = 1 - sides * habit.per_side
+    expected = np.minimum(usual + habit.trust * (seen - usual) * (sides > 0), logged)
+    borne = widths.borne * min(1 - habit.per_side, 1)
+    part, share = _part_widths(widths._replace(borne=borne), habit, usual, expected)
+    all_along = running_median(work.track.along_m, borne, 30.0, working & np.isfinite(borne))
     # A field is opened with a full header; only its last pass may hang over the edge.
-    lone = (np.isnan(abeam.spacing_m).sum(axis=1) == 1) & (sides == 1)
-    all_along = running_median(work.track.along_m, borne, 40.0, working & np.isfinite(borne))
-    overhang = lone & ~part & (np.maximum(borne, all_along) < OVERHANG * expected)
+    last = (np.isnan(abeam.spacing_m).sum(axis=1) == 1) & (sides == 1)
+    overhang = last & ~part & (np.maximum(borne, all_along) < OVERHANG * expected)
     share = np.clip(np.where(overhang, borne, share), 0, logged)
 
     largest = work.setting_or("max_overlap_pct", LARGE_OVERLAP_PCT) / 100
     large = share < (1 - largest) * np.minimum(np.maximum(usual, 0.3), logged)
-    large |= overhang
+    large |= overhang | part & (habit.noise > UNSURE_WIDTH)
     work.mark(large, Reason.OVERLAP)
-    work.yield_kg_ha = np.where(large, 1, logged / np.maximum(share, 1e-9)) * work.yield_kg_ha
+    # Where the yield did not drop, the monitor has narrowed its width without logging so.
+    narrowed = (share < 0.9 * expected) & (
+        np.minimum(borne, all_along) > (share + 2 * expected) / 3
+    )
+    factor = logged / np.maximum(np.where(narrowed, expected, share), 1e-9)
+    work.yield_kg_ha = np.where(large, 1, factor) * work.yield_kg_ha
     work.cut_m = np.where(work.cut_m > 0, share * full_m, 0.0)
-    work.doubt = np.hypot(work.doubt, DOUBT_LEFT * noise)
-    work.estimates["usual_overlap_pct"] = round(100 * max(per_side, 0.0), 1)
-    work.estimates["position_error_m"] = round(float(noise) * median_of(full_m) / 2**0.5, 2)
+    work.doubt = np.hypot(work.doubt, DOUBT_LEFT * habit.noise)
+    work.estimates["usual_overlap_pct"] = round(100 * max(habit.per_side, 0.0), 1)
+    work.estimates["position_error_m"] = round(habit.noise * median_of(full_m) / 2**0.5, 2)
+
+
+def _learn_habit(work: Work, widths: Widths, sides: Indices, working: Flags) -> Habit:
+    ordinary = working & (sides == 1) & (widths.logged > 0.97)
+    wider = widths.seen - median_of(widths.seen[ordinary], 1.0)
+    # Drivers leave no crop standing, so the side of the gaps shows the spread of ordinary passes.
+    spread = max(spread_of(wider[ordinary & (wider >= 0)], 0.0), LEAST_SPREAD)
+    ordinary &= np.abs(wider) < 3 * spread
+    per_side = float(np.mean(1 - widths.seen[ordinary])) if ordinary.any() else 0.0
+    trust = _trust(work, widths.seen - (1 - sides * per_side), widths.borne, ordinary)
+    return Habit(ordinary, per_side, spread, trust)
+
+
+def _part_widths(
+    widths: Widths, habit: Habit, usual: Floats, expected: Floats
+) -> tuple[Flags, Floats]:
+    """Where a narrow pass explains track and flow better than an ordinary one, and each share."""
+    logged, seen, borne = widths
+    flow_spread = max(spread_of((borne - expected)[habit.ordinary], 0.1), 0.03)
+    against = _surprise((borne - seen) / np.hypot(flow_spread, habit.noise))
+    against -= _surprise((borne - expected) / flow_spread)
+    odds = np.log(PART_WIDTH_ODDS * 2.5 * habit.spread)
+    surprise = _surprise((seen - usual) / habit.spread) + odds
+    part = (seen < np.minimum(usual, logged)) & (surprise > np.nan_to_num(against))
+    lean = habit.noise**2 / (habit.noise**2 + flow_spread**2)
+    return part, np.where(part, seen + lean * np.nan_to_num(borne - seen), expected)
 
 
 def _flow_share(work: Work, working: Flags) -> Floats:

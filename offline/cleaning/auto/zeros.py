@@ -41,12 +41,18 @@ def _failed_crop(work: Work, empty: Flags, fresh: Flags, grid: Grid) -> Flags:
     first, last = stretch_ends(changes(candidate) | track.starts_run)
     in_crop = working & ~empty
     after = np.minimum(last + 1, len(track) - 1)
-    enclosed = in_crop[first - 1] & ~track.starts_run[first]
-    enclosed &= in_crop[after] & ~track.starts_run[after]
+    from_crop = in_crop[first - 1] & ~track.starts_run[first]
+    into_crop = in_crop[after] & ~track.starts_run[after]
     length_m = np.where(candidate, track.along_m[last] - track.along_m[first], 0.0)
     long = length_m > np.clip(2 * _usual_overrun_m(work, in_crop, length_m), *OVERRUN_M)
+    # A wide turn with the header left down is long too.
+    long &= (from_crop | into_crop) & ((track.ahead[first] * track.ahead[last]).sum(axis=1) > 0.95)
     pixel = grid.pixel_of(*track.points_m.T)
-    sure = candidate & work.kept & (enclosed | long | _within(pixel[in_crop], grid)[pixel])
+    sure = (
+        candidate
+        & work.kept
+        & (from_crop & into_crop | long | _within(pixel[in_crop], grid)[pixel])
+    )
     poor_beside = work.beside(near(track.along_m, sure, 5.0).astype(float)) == 1
     sure &= poor_beside.any(axis=1)
 
@@ -62,7 +68,7 @@ def _usual_overrun_m(work: Work, in_crop: Flags, empty_m: Floats) -> float:
     first, last = stretch_ends(changes(in_crop) | track.starts_run)
     ends = np.unique(first[in_crop & (track.along_m[last] - track.along_m[first] > 40)])
     beyond = np.concatenate([ends - 1, np.minimum(last[ends] + 1, len(track) - 1)])
-    return float(np.percentile(empty_m[beyond], 85)) if len(ends) > 10 else np.inf
+    return float(np.percentile(empty_m[beyond], 90)) if len(ends) > 10 else np.inf
 
 
 def _within(pixels: Indices, grid: Grid) -> Flags:
