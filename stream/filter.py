@@ -15,18 +15,16 @@ import numpy as np
 
 from .buffer import QUARTILES, Cell, RollingBuffer, Rows, Window
 from .errors import SettingsError
-from .reasons import Reason
 from .record import Record
 from .screening import screen
 from .sketch import RELATIVE_ERROR
 from .utm import to_metres, utm_epsg
-from .verdict import Verdict
+from .verdict import LOCAL_HIGH, LOCAL_LOW, Verdict
 
 _ZONE_REACH_DEG = 5.0
 _MAX_NEIGHBOURS = 8192
 """A denser disc is sampled evenly, so that a record's cost is bounded."""
 _MAX_PAIRS = 1 << 17
-_LOW, _HIGH = Reason.LOCAL_LOW.label, Reason.LOCAL_HIGH.label
 
 
 @dataclass(frozen=True)
@@ -61,11 +59,10 @@ class StreamFilter:
         unless a `number` is given."""
         number = self._next_number if number is None else number
         self._next_number = number + 1
-        if reason := screen(record):
-            live = Verdict(number, "live", reason.label, record.yield_kg_ha)
+        live = self._take(record, number)
+        if not live.entered:
             return [live, live._replace(stage="settled")]
-        disc = self._enter(record, number)
-        verdicts = [self._judge_live(number, cast(float, record.yield_kg_ha), disc)]
+        verdicts = [live]
         for cell in self._buffer.ripe_cells():
             verdicts += self._settle(cell)
         return verdicts
@@ -75,27 +72,31 @@ class StreamFilter:
         for cell in self._buffer.all_cells():
             yield from self._settle(cell)
 
-    def restore(self, record: Record, number: int) -> None:
-        """Puts back a record that was pushed before a restart, without its verdicts. If it had
-        not settled by the last such record, it will in its time."""
-        if not screen(record):
-            self._enter(record, number)
+    def restore(self, record: Record, number: int) -> Verdict:
+        """Puts back a record that was pushed before a restart, and gives its live verdict again.
+        If it had not settled by the last such record, it will in its time."""
+        live = self._take(record, number)
+        if live.entered:
             for cell in self._buffer.ripe_cells():
                 cell.settled = cell.sketch.count
+        return live
 
     def restore_flush(self) -> None:
         """Says that the records put back so far had been flushed."""
         for cell in self._buffer.all_cells():
             cell.settled = cell.sketch.count
 
-    def _enter(self, record: Record, number: int) -> Window:
+    def _take(self, record: Record, number: int) -> Verdict:
+        if reason := screen(record):
+            return Verdict(number, "live", reason.label, record.yield_kg_ha)
         lon, lat, yield_kg_ha = cast(tuple[float, float, float], record[:3])
         epsg = self._zone_for(lon, lat)
         east_m, north_m = to_metres(epsg).transform(lon, lat)
         # The maize over the hedge is no neighbour of the wheat.
         layer = zlib.crc32((record.crop or "").encode(errors="replace"), epsg)
         row = east_m, north_m, yield_kg_ha, number
-        return self._buffer.add(layer, row, record.machine, record.width_m)
+        disc = self._buffer.add(layer, row, record.machine, record.width_m)
+        return self._judge_live(number, yield_kg_ha, disc)
 
     def _zone_for(self, lon: float, lat: float) -> int:
         """Stays with a UTM zone well past its edge, so that a field across it is one ground."""
@@ -145,8 +146,8 @@ class StreamFilter:
 
 def _flag(yield_kg_ha: float, median: float, reach: float) -> str | None:
     if yield_kg_ha < median - reach:
-        return _LOW
-    return _HIGH if yield_kg_ha > median + reach else None
+        return LOCAL_LOW
+    return LOCAL_HIGH if yield_kg_ha > median + reach else None
 
 
 def _disc_quartiles(centres: Rows, around: Rows, radius_m: float) -> Rows:

@@ -89,9 +89,9 @@ class Session:
                 if frame.settled:
                     self._judge.restore_flush()
             elif isinstance(frame, Entry) and frame.number >= first_number:
-                self._judge.restore(frame.record, frame.number)
+                live = self._judge.restore(frame.record, frame.number)
                 if self._status:
-                    self._status.restore(frame.number, frame.record)
+                    self._status.restore(frame.record, live)
         self.counts["journal_damage"] = reader.damaged
         return last
 

@@ -8,12 +8,10 @@ from typing import Any
 
 from .reasons import Reason
 from .record import Record
-from .screening import screen
-from .tally import UNJUDGED, FieldTally
+from .tally import FieldTally
 from .verdict import Verdict
 
 SILENCE_S = 10.0
-_LOCAL_FLAGS = (Reason.LOCAL_LOW.label, Reason.LOCAL_HIGH.label)
 _NO_POSITION_RECORDS = 3
 _STUCK_RECORDS, _STUCK_S = 20, 20.0
 _RUN_RECORDS, _RUN_FLAGS = 30, 20
@@ -30,25 +28,25 @@ class Status:
         self._troubles: dict[str, str] = {}
         self._record_at_s = time.monotonic()
         self._noise_at_s = -SILENCE_S
-        self._flag: str | None = None
+        self._last: Verdict | None = None
         self._without_position = 0
         self._recent_flags: deque[bool] = deque(maxlen=_RUN_RECORDS)
         self._same_flow = (0.0, 0, 0.0)  # the value, for how many records, since what time
         self._stuck_at: float | None = None
 
-    def restore(self, number: int, record: Record) -> None:
-        """A record from before a restart."""
-        if not screen(record):
+    def restore(self, record: Record, live: Verdict) -> None:
+        """A record from before a restart: it counts for the field, and raises no alert."""
+        if live.entered:
             with self._lock:
-                self._tally.add(number, record, UNJUDGED)
+                self._tally.add(live.record, record, live.flag is not None)
 
     def see(self, record: Record, live: Verdict) -> None:
         with self._lock:
-            self._record_at_s, self._flag = time.monotonic(), live.flag
+            self._record_at_s, self._last = time.monotonic(), live
             lost = live.flag == Reason.NO_POSITION.label
             self._without_position = self._without_position + 1 if lost else 0
             self._watch_flow(record, live.record)
-            if live.flag is None or live.flag in _LOCAL_FLAGS:
+            if live.entered:
                 self._tally.add(live.record, record, live.flag is not None)
                 self._recent_flags.append(live.flag is not None)
             elif live.flag == Reason.ABOVE_MAXIMUM.label:
@@ -69,9 +67,10 @@ class Status:
     def snapshot(self) -> dict[str, Any]:
         """Plain JSON values: `field` (its totals), `counts`, `alerts`, the last live `flag`."""
         with self._lock:
-            field, flag = self._tally.totals(), self._flag
-        if self._is_silent() or flag not in (None, *_LOCAL_FLAGS):
+            field, last = self._tally.totals(), self._last
+        if self._is_silent() or not (last and last.entered):
             field["now_kg_ha"] = None
+        flag = last.flag if last else None
         return {"field": field, "counts": self._counts, "alerts": self.alerts(), "flag": flag}
 
     def alerts(self) -> dict[str, str]:

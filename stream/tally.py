@@ -15,7 +15,6 @@ from .rig import DEGREE_M
 
 MAX_POINTS = 24_000
 """Past this the map keeps every second record, then every fourth."""
-UNJUDGED = -1.0
 _MAX_STEP_M = 30.0
 _HOP_STEPS = 3
 _FIELD_GAP_M = 300.0
@@ -45,12 +44,12 @@ class FieldTally:
         self._width_m: float | None = None
         self._machines: dict[str | None, _Travel] = {}
         self._recent_kg_ha: deque[float] = deque(maxlen=7)
-        self._elsewhere: list[tuple[int, Record, float]] = []
+        self._elsewhere: list[tuple[int, Record, bool]] = []
         self._numbers = array("q")
         self._points = array("f")  # east, north, yield, flagged
         self._seen, self._stride = 0, 1
 
-    def add(self, number: int, record: Record, flagged: float) -> None:
+    def add(self, number: int, record: Record, flagged: bool) -> None:
         if not self._seen:
             self._start(record)
         lon, lat, yield_kg_ha = cast(tuple[float, float, float], record[:3])
@@ -84,7 +83,7 @@ class FieldTally:
 
     def totals(self) -> dict[str, Any]:
         _, _, yields, flags = np.array(self._points).reshape(-1, 4).T
-        kept, judged = yields[flags != 1], flags[flags != UNJUDGED]
+        kept = yields[flags == 0]
         # Spikes that are not yet flagged must not move the mean.
         mean = float(kept.clip(*np.percentile(kept, [1, 99])).mean()) if len(kept) else None
         mass_kg = self._mass_kg if self._width_m else None
@@ -99,12 +98,12 @@ class FieldTally:
             # Distance times width would count turns and overlap as ground cut.
             "area_ha": mass_kg / mean if mass_kg and mean else None,
             "mass_kg": mass_kg,
-            "flagged_pct": 100 * float(judged.mean()) if len(judged) else None,
+            "flagged_pct": 100 * float(flags.mean()) if len(flags) else None,
             "width_m": self._width_m,
             "machines_m": [machine.position_m for machine in self._machines.values()],
         }
 
-    def _add_elsewhere(self, number: int, record: Record, flagged: float) -> None:
+    def _add_elsewhere(self, number: int, record: Record, flagged: bool) -> None:
         self._elsewhere.append((number, record, flagged))
         if len(self._elsewhere) == _MOVED_ON_RECORDS:
             moved, self._seen = self._elsewhere, 0

@@ -3,7 +3,10 @@
 import math
 from typing import Literal, NamedTuple
 
+from .reasons import Reason
+
 Stage = Literal["live", "settled"]
+LOCAL_LOW, LOCAL_HIGH = Reason.LOCAL_LOW.label, Reason.LOCAL_HIGH.label
 
 
 class Verdict(NamedTuple):
@@ -15,6 +18,11 @@ class Verdict(NamedTuple):
     median: float | None = None
     """Of the neighbours' yields; `None`, like `iqr`, where there are too few to judge by."""
     iqr: float | None = None
+
+    @property
+    def entered(self) -> bool:
+        """Whether the record entered the buffer, as a reading of the crop."""
+        return self.flag in (None, LOCAL_LOW, LOCAL_HIGH)
 
     def json_line(self) -> str:
         record, stage, flag, yield_kg_ha, median, iqr = self

@@ -107,13 +107,9 @@ def test_a_restored_filter_carries_on_as_if_it_had_not_stopped():
     records = list(passes(3500))
     unbroken, restored = StreamFilter(), StreamFilter()
     for number, record in enumerate(records[:3000]):
-        unbroken.push(record)
-        restored.restore(record, number)
+        assert unbroken.push(record)[0] == restored.restore(record, number)
     rests = [
         [v for n in range(3000, 3500) for v in stream.push(records[n], n)] + [*stream.flush()]
         for stream in (unbroken, restored)
     ]
-    assert rests[0][0].median and len(rests[0]) == len(rests[1])
-    assert [v for v in rests[0] if v.stage == "settled"] == [
-        v for v in rests[1] if v.stage == "settled"
-    ]
+    assert rests[0] == rests[1]

@@ -19,7 +19,7 @@ from yieldstream.firmware_sim import wires
 from yieldstream.firmware_sim.faults import Faults
 from yieldstream.firmware_sim.monitor import Monitor
 from yieldstream.firmware_sim.ports import open_line
-from yieldstream.stream import ReadOptions, Rig, Status, Wiring, listen, outlet
+from yieldstream.stream import ReadOptions, Rig, Status, Wiring, listen, outlet, session
 from yieldstream.stream.box import box_id
 
 from tests.stream_kit import journaled, passes, read_verdicts, start, wait_for
@@ -197,6 +197,20 @@ def test_a_restart_carries_on_after_a_kill_and_sigterm_settles(line, run, tmp_pa
     with listening(line.name, tmp_path / "j", verdicts=tmp_path / "v"):
         pass
     assert read_verdicts(tmp_path / "v") == verdicts
+
+
+def test_a_restart_shows_the_field_with_its_flags_from_the_last_records(tmp_path, monkeypatch):
+    before, after, shortened = Status(), Status(), Status()
+    Monitor().rehearse(RECORDS, tmp_path, status=before)
+    with listening("loop://", tmp_path, status=after):
+        pass
+    first, again = before.snapshot()["field"], after.snapshot()["field"]
+    assert again["mass_kg"] == first["mass_kg"] and again["now_kg_ha"] is None
+    assert again["flagged_pct"] == pytest.approx(first["flagged_pct"], rel=0.5)
+    monkeypatch.setattr(session, "_RESTORED_RECORDS", 100)
+    with listening("loop://", tmp_path, status=shortened):
+        pass
+    assert len(shortened.map_points()) * 3 == len(after.map_points())
 
 
 def test_no_record_with_a_verdict_is_lost_to_a_kill(tmp_path):
