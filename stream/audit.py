@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from .filter import FilterSettings, StreamFilter
 from .journal import Entry, Frame, JournalReader, Settings
 from .reasons import Reason
-from .record import Record
 from .verdict import Verdict
 
 _REASONS = {reason.label or None: reason for reason in Reason}
@@ -27,12 +26,13 @@ class StreamFlags(NamedTuple):
 
 def journal_flags(journal: Path | str) -> StreamFlags:
     """With the settings that were in force."""
-    return _gather(_verdicts(JournalReader(journal)))
-
-
-def record_flags(records: Iterable[Record]) -> StreamFlags:
-    """With the default settings."""
-    return _gather(_verdicts(Entry(*numbered) for numbered in enumerate(records)))
+    stages = {"live": array("B"), "settled": array("B")}
+    for verdict in _verdicts(JournalReader(journal)):
+        if (missing := verdict.record + 1 - len(stages["live"])) > 0:
+            for flags in stages.values():
+                flags.frombytes(bytes(missing))
+        stages[verdict.stage][verdict.record] = _REASONS[verdict.flag]
+    return StreamFlags(*(np.array(flags, dtype=np.uint8) for flags in stages.values()))
 
 
 def _verdicts(frames: Iterable[Frame]) -> Iterator[Verdict]:
@@ -46,13 +46,3 @@ def _verdicts(frames: Iterable[Frame]) -> Iterator[Verdict]:
             given = {name: value for name, value in (frame.filter or {}).items() if name in known}
             judge, in_force = StreamFilter(FilterSettings(**given)), (frame.source, frame.filter)
     yield from judge.flush()
-
-
-def _gather(verdicts: Iterable[Verdict]) -> StreamFlags:
-    stages = {"live": array("B"), "settled": array("B")}
-    for verdict in verdicts:
-        if (missing := verdict.record + 1 - len(stages["live"])) > 0:
-            for flags in stages.values():
-                flags.frombytes(bytes(missing))
-        stages[verdict.stage][verdict.record] = _REASONS[verdict.flag]
-    return StreamFlags(*(np.array(flags, dtype=np.uint8) for flags in stages.values()))

@@ -4,13 +4,13 @@ import math
 from dataclasses import dataclass
 from typing import Any, cast
 
+from .columns.units import METRES_PER_DEGREE
 from .crops import dried, find_crop, yield_from_flow
 from .errors import SettingsError
 from .read_options import ReadOptions
 from .record import Record
 from .screening import has_position
 
-DEGREE_M = 111_200.0
 _HEADING_STEP_M = (1.0, 30.0)
 """A shorter step is the position's jitter, a longer one a jump."""
 
@@ -61,9 +61,9 @@ class Completer:
         return _with_yield(record, standard_pct)
 
     def _header_position(self, lon: float, lat: float) -> dict[str, float]:
-        lon_degree_m = DEGREE_M * math.cos(math.radians(lat))
+        lon_degree_m = METRES_PER_DEGREE * math.cos(math.radians(lat))
         from_lon, from_lat = self._anchor or (0.0, 0.0)
-        east_m, north_m = (lon - from_lon) * lon_degree_m, (lat - from_lat) * DEGREE_M
+        east_m, north_m = (lon - from_lon) * lon_degree_m, (lat - from_lat) * METRES_PER_DEGREE
         step_m = math.hypot(east_m, north_m)
         if step_m >= _HEADING_STEP_M[0]:
             self._anchor = lon, lat
@@ -72,7 +72,7 @@ class Completer:
         (right_m, ahead_m), (east, north) = self._rig.antenna_offset_m, self._heading
         return {
             "lon": lon - (ahead_m * east + right_m * north) / lon_degree_m,
-            "lat": lat - (ahead_m * north - right_m * east) / DEGREE_M,
+            "lat": lat - (ahead_m * north - right_m * east) / METRES_PER_DEGREE,
         }
 
 

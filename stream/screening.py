@@ -6,7 +6,9 @@ from .crops import find_crop
 from .reasons import Reason
 from .record import Record
 
-ROAD_SPEED_M_S = 7.0
+CEILING_HEADROOM = 1.5
+"""Single readings run well above the best field mean."""
+_ROAD_SPEED_M_S = 7.0
 _MAX_KG_HA = 1e9
 
 
@@ -28,9 +30,9 @@ def screen(record: Record) -> Reason:
         return Reason.NO_YIELD
     if yield_kg_ha <= 0:
         return Reason.ZERO_YIELD
-    if (record.speed_m_s or 0) > ROAD_SPEED_M_S:
+    if (record.speed_m_s or 0) > _ROAD_SPEED_M_S:
         return Reason.ROAD
     crop = find_crop(record.crop)
-    if yield_kg_ha > (1.5 * crop.max_kg_ha if crop else _MAX_KG_HA):
+    if yield_kg_ha > (CEILING_HEADROOM * crop.max_kg_ha if crop else _MAX_KG_HA):
         return Reason.ABOVE_MAXIMUM
     return Reason.KEPT

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from .columns.units import METRES_PER_DEGREE
 from .crops import find_crop
 from .record import Record
-from .rig import DEGREE_M
 
 MAX_POINTS = 24_000
 """Past this the map keeps every second record, then every fourth."""
@@ -38,7 +38,7 @@ class FieldTally:
 
     def _start(self, first: Record) -> None:
         self._first = first
-        self._lon_degree_m = DEGREE_M * math.cos(math.radians(first.lat or 0))
+        self._lon_degree_m = METRES_PER_DEGREE * math.cos(math.radians(first.lat or 0))
         self._extent_m = [0.0] * 4  # west, south, east, north of the first record
         self._mass_kg = 0.0
         self._width_m: float | None = None
@@ -54,7 +54,7 @@ class FieldTally:
             self._start(record)
         lon, lat, yield_kg_ha = cast(tuple[float, float, float], record[:3])
         east_m = ((lon - (self._first.lon or 0) + 180) % 360 - 180) * self._lon_degree_m
-        north_m = (lat - (self._first.lat or 0)) * DEGREE_M
+        north_m = (lat - (self._first.lat or 0)) * METRES_PER_DEGREE
         west, south, east, north = self._extent_m
         is_near = max(west - east_m, south - north_m, east_m - east, north_m - north) < _FIELD_GAP_M
         if not is_near or (record.field, record.crop) != (self._first.field, self._first.crop):

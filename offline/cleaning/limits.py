@@ -6,10 +6,8 @@ import numpy as np
 
 from ...stream.crops import find_crop
 from ...stream.reasons import Reason
+from ...stream.screening import CEILING_HEADROOM
 from ..field import Flags, Floats, Reasons
-
-CEILING_HEADROOM = 1.5
-"""Single readings run well above the best field mean."""
 
 
 def mark(reasons: Reasons, where: Flags, reason: Reason) -> None:
