@@ -7,7 +7,7 @@ import numpy as np
 
 from ...stream.reasons import Reason
 from ..field import Field, Flags, Reasons
-from ..grid import PIXEL_M, Shares, logged_shares
+from ..grid import PIXEL_M, Shares, closed, logged_shares
 from .discs import disc_quartiles
 from .limits import (
     crop_ceiling_kg_ha,
@@ -107,7 +107,5 @@ def harvested_ground(field: Field, shares: Shares) -> tuple[Flags, float]:
     cut = covered > 0
     if field.footprints is not None:
         return cut, float(np.minimum(covered, PIXEL_M**2).sum() / 10_000)
-    closed = cut.copy()
-    closed[1:-1] |= cut[:-2] & cut[2:]
-    closed[:, 1:-1] |= cut[:, :-2] & cut[:, 2:]
-    return closed, float(closed.sum() * PIXEL_M**2 / 10_000)
+    cut = closed(cut)
+    return cut, float(cut.sum() * PIXEL_M**2 / 10_000)
