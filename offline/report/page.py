@@ -16,8 +16,8 @@ def render(template: Path, **values: Any) -> str:
     return _environment(template.parent).get_template(template.name).render(**values)
 
 
-def data_uri(content: bytes, media_type: str = "image/png") -> str:
-    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
+def data_uri(png: bytes) -> str:
+    return f"data:image/png;base64,{base64.b64encode(png).decode()}"
 
 
 def number(value: float | None, digits: int = 0) -> str:

@@ -12,6 +12,8 @@ from .dataset_study import Dataset, Tables
 
 MIN_USEFUL_R2 = 0.1
 """Imagery that explains less of every map cannot tell the maps apart."""
+_LEAST_SD = 0.01
+"""Of the median yield. A flatter map has no pattern to weigh its noise against."""
 _ELIGIBLE = "compared and pixels_removed_pct <= 50"
 
 
@@ -40,7 +42,7 @@ _AGREES_WITH_IMAGERY = Criterion("blocks_r2", higher_is_better=True, margin=0.03
 OUR_CRITERIA = (
     # Smoothing must not hide faulty records. The margin is wide, because a tight local rule
     # smooths too: it pulls each pixel towards its neighbourhood's median.
-    Criterion("noise_pct", margin_share=0.5),
+    Criterion("noise_pct", margin_share=1.0),
     Criterion("map_noise_pct", margin_share=0.05),
     Criterion("records_removed_pct"),
 )
@@ -54,10 +56,8 @@ def evidence(dataset: Dataset, tables: Tables) -> pd.DataFrame:
     nugget = tables["variograms"].query("pixels == 'own'").set_index("level")["nugget"]
     typical_kg_ha = np.mean([one.typical_kg_ha for one in dataset.fields])
     table["nugget_pct"] = 100 * np.sqrt(nugget) / typical_kg_ha
-    for column, kind in (("noise_pct", "plain_kg_ha"), ("map_noise_pct", "map_kg_ha")):
-        table[column] = pd.Series(
-            {name: _noise_pct(dataset, name, kind) for name in dataset.compared}
-        )
+    noises = {name: _noises_pct(dataset, name) for name in dataset.compared}
+    table = table.join(pd.DataFrame(noises, ["noise_pct", "map_noise_pct"]).T)
     for split in ("random", "blocks"):
         table[f"{split}_r2"] = np.nan
         if "models" in tables:
@@ -67,13 +67,28 @@ def evidence(dataset: Dataset, tables: Tables) -> pd.DataFrame:
     return table.reset_index()
 
 
-def _noise_pct(dataset: Dataset, level: str, kind: str) -> float:
-    """The root of the semivariance between pixels that share a side, over the common pixels."""
-    steps: list[Floats] = []
+def _noises_pct(dataset: Dataset, level: str) -> tuple[float, float]:
+    """On the common pixels: of plain means over the median yield, and of the map over its SD.
+
+    Flattening a field lowers the map's noise and its SD alike, so it gains nothing by the second.
+    """
+    plain, final = [], []
     for one, common in zip(dataset.fields, dataset.common, strict=True):
-        relative = np.where(common, getattr(one.levels[level], kind), np.nan) / one.typical_kg_ha
-        steps += [np.diff(relative, axis=axis).ravel() for axis in (0, 1)]
-    return 100 * np.sqrt(pd.Series(np.concatenate(steps) ** 2).mean() / 2)
+        scale = np.where(common, 1 / one.typical_kg_ha, np.nan)
+        plain.append(scale * one.levels[level].plain_kg_ha)
+        final.append(scale * one.levels[level].map_kg_ha)
+    sd = _root_mean_square([image - pd.Series(image.ravel()).mean() for image in final])
+    return 100 * _noise(plain), 100 * _noise(final) / max(sd, _LEAST_SD)
+
+
+def _noise(images: Sequence[Floats]) -> float:
+    """The SD of independent errors, from second differences, which a true slope leaves at 0."""
+    bends = [np.diff(image, 2, axis) for image in images for axis in (0, 1)]
+    return _root_mean_square(bends) / np.sqrt(6)
+
+
+def _root_mean_square(images: Sequence[Floats]) -> float:
+    return np.sqrt(pd.Series(np.concatenate(images, axis=None) ** 2).mean())
 
 
 def combined(tables: Sequence[pd.DataFrame], fields: Sequence[int]) -> pd.DataFrame:

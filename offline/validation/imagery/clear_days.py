@@ -51,7 +51,9 @@ class Features:
             + (f" ({count - 1} more like it)" if count > 1 else "")
             for kind, count in counts.most_common(3)
         )
-        return f"no clear date over the fields: {'; '.join(causes)}"
+        any_dated = any("date" in row for row in self.log)
+        problem = "no clear date over the fields" if any_dated else "no scene can be used"
+        return f"{problem}: {'; '.join(causes)}"
 
 
 class _Fields:

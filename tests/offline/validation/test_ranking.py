@@ -83,9 +83,25 @@ def test_levels_that_empty_a_drought_field_are_not_compared():
     assert "under PP, G1.0, G1.5 and 19 more" in answer.not_compared()
 
 
-@pytest.mark.parametrize("seed", [301, 302, 303])
-def test_on_simulated_fields_the_recommended_map_is_near_the_truest(seed):
-    answer, errors = trial(Scenario.random(seed, hectares=8, rate_hz=1), with_scenes=False)
+def test_pixel_noise_is_the_sd_of_the_errors_whatever_the_slope():
+    errors = np.random.default_rng(0).normal(0, 200, (31, 31))
+
+    def yield_of(east, south):
+        row, column = (south // 10).astype(int), (east // 10).astype(int)
+        return 2500 + 100 * column + errors[row, column]
+
+    class AllPixels(Dataset):
+        compared = ("raw",)
+
+    dataset = AllPixels("slope", [study_field(make_field(yield_of), CleanSettings())])
+    raw = ranking.evidence(dataset, analyse(dataset)).set_index("level").loc["raw"]
+    assert raw["noise_pct"] == pytest.approx(100 * 200 / 3950, rel=0.08)
+    assert raw["map_noise_pct"] == pytest.approx(100 * 200 / np.hypot(200, 866), rel=0.08)
+
+
+@pytest.mark.parametrize(("seed", "hectares"), [(301, 8), (302, 8), (17, 3), (20, 2), (29, 3)])
+def test_on_simulated_fields_the_recommended_map_is_near_the_truest(seed, hectares):
+    answer, errors = trial(Scenario.random(seed, hectares=hectares, rate_hz=1), with_scenes=False)
     assert errors[answer.recommended] <= NEAR * errors.min()
 
 
@@ -125,12 +141,12 @@ def test_the_recommendation_follows_the_evidence_but_never_erases_a_zone(winner)
 
 def test_imagery_that_explains_nothing_has_no_say():
     useless = dict.fromkeys(PROTOCOLS, -0.1) | {"raw": 0.05}
-    answer = Answer(ranking.rank(evidence(blocks_r2=useless, noise_pct={"3SD": 5.0})))
+    answer = Answer(ranking.rank(evidence(blocks_r2=useless, noise_pct={"3SD": 4.0})))
     assert answer.recommended == "3SD"
 
 
 def test_a_zone_erased_in_one_dataset_bars_the_level_for_all():
-    good = {"noise_pct": {"G1.0": 1.0, "3SD": 5.0}}
+    good = {"noise_pct": {"G1.0": 1.0, "3SD": 4.0}}
     tables = [evidence(**good), evidence(**good, erased_zones={"G1.0": 1})]
     assert Answer(ranking.rank(ranking.combined(tables, [9, 1]))).recommended == "3SD"
 
