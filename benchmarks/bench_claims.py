@@ -1,10 +1,12 @@
 """The study's claims, tried on the real logs.
 
-Run as `python -m benchmarks.bench_claims`, it prints the table of all levels in docs/validation.md.
+Run as `python -m benchmarks.bench_claims`, it rewrites the table of levels in docs/validation.md.
 """
 
 import csv
+import re
 import shlex
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -24,6 +26,7 @@ STUDY_CV_MEDIAN_PCT = {
     "barley": [53.7, 16.3, 10.0, 7.2, 5.6, 4.6, 3.9, 3.3],
 }
 PICK = "G1.0L2.5"
+PAGE = Path(__file__).parents[1] / "docs" / "validation.md"
 
 
 def real_fields():
@@ -66,8 +69,18 @@ def by_level(fields):
     return pd.DataFrame(texts).loc[list(PROTOCOLS)]
 
 
+def page_with(fields):
+    """The text of the docs' page, with its table of levels as measured."""
+    table = by_level(fields).rename_axis("Level").reset_index()
+    rows = (table.columns, ["---"] * len(table.columns), *table.to_numpy())
+    lines = "".join(f"| {' | '.join(cells)} |\n" for cells in rows)
+    page, found = re.subn(r"\| Level \|.*\n(\|.*\n)+", lines, PAGE.read_text(encoding="utf-8"))
+    assert found == 1
+    return page
+
+
 def measure():
-    """A claim that fails is a finding, so only the check of our own arithmetic has a target."""
+    """A claim that fails is a finding, so only the checks of our own work have a target."""
     for dataset in datasets():
         tables = analyse(dataset)
         for name, measured in claims(tables).items():
@@ -78,6 +91,8 @@ def measure():
             gap = np.abs(measured - list(STUDY_CV_MEDIAN_PCT.values()))[:, 2:].max()
             name = "grain: its largest gap to the study's, from the third band up"
             yield Figure(name, f"{gap:.2f} points", "≤ 1", gap <= 1)
+            same = page_with(tables["fields"]) == PAGE.read_text(encoding="utf-8")
+            yield Figure("The docs' table of levels", "current" if same else "old", "current", same)
 
 
 def claims(tables):
@@ -95,6 +110,7 @@ def claims(tables):
         "the most removed in one field, %": listed(levels["Most in one field, %"]),
         "zones erased, ha": listed(levels["Zones erased, ha"]),
         f"fields where {PICK} lowers the nugget; the sill": f"{falls[0]}; {falls[1]}",
+        "its range over the raw one, in the median field": levels.loc[PICK, "Range / raw"],
         "fields where it keeps the range within 25%": str(stays),
         "flagged by radius in m, %": listed(sweep["flagged_pct"], ".2f"),
         "mean SD by radius in m, kg/ha": listed(sweep["mean_sd_kg_ha"], ".0f"),
@@ -106,6 +122,4 @@ def listed(values, form=""):
 
 
 if __name__ == "__main__":
-    table = by_level(analyse(next(datasets()))["fields"]).rename_axis("Level").reset_index()
-    for cells in (table.columns, ["---"] * len(table.columns), *table.to_numpy()):
-        print(f"| {' | '.join(cells)} |")
+    PAGE.write_text(page_with(analyse(next(datasets()))["fields"]), encoding="utf-8")

@@ -156,6 +156,11 @@ def season(folder):
     alone = finalize(source, out, "--no-report", "--protocol", "G1.0L2.5", "--jobs", "1")
     gain = alone.seconds / runs["G1.0L2.5"].seconds
     yield Figure("Gain from the second core, `G1.0L2.5`", f"{gain:.2f}×", "≥ 1.7×", gain >= 1.7)
+    for path in sorted(source.iterdir())[FIELDS // 10 :]:
+        path.unlink()
+    tenth = finalize(source, out, "--no-report", "--protocol", "G1.0L2.5", "--jobs", "1")
+    measured = f"{alone.peak_mb:.0f} MB, and {tenth.peak_mb:.0f} MB"
+    yield Figure("Peak memory on one core for the season, and for a tenth of it", measured)
 
 
 def measure():
