@@ -4,6 +4,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from scipy.spatial import cKDTree
 from yieldstream.offline.fields import split_fields
 from yieldstream.offline.readers import read
 
@@ -74,3 +75,16 @@ def _strip_error(harvest, mapped, true, usable):
     )
     effects = [np.divide(*np.polyfit(treated, values[usable], 1)) for values in (mapped, true)]
     return 100 * (effects[0] - effects[1])
+
+
+def disagreement_pct(field, yield_kg_ha, used):
+    """The mean difference to the nearest record of another pass, in percent of the median."""
+    rows = np.flatnonzero(used)
+    points_m, values = np.column_stack([field.x_m, field.y_m])[rows], yield_kg_ha[rows]
+    apart_m, near = cKDTree(points_m).query(points_m, 40, distance_upper_bound=12)
+    near = np.minimum(near, len(rows) - 1)
+    other_pass = np.isfinite(apart_m) & (np.abs(rows[near] - rows[:, None]) > 25)
+    has = other_pass.any(axis=1)
+    beside = near[has, other_pass[has].argmax(axis=1)]
+    # A cap keeps a raw log's wild spikes from making any cleaning look good.
+    return 100 * np.minimum(np.abs(values[has] - values[beside]) / np.median(values), 0.5).mean()

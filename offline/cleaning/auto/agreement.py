@@ -36,6 +36,7 @@ class Agreement:
         steady &= ~near(track.time_s, turning, 2 * PASS_END_S)
         records, self.weight = _places(work, steady)
         self.machine = track.machine[records]
+        self.direction = np.sign((track.ahead[records] * track.ahead[records[0]]).sum(axis=2))
         new_seam = np.diff(stretch[records], prepend=0).any(axis=0)
         self.seam = np.cumsum(new_seam)
 

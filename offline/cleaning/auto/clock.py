@@ -8,6 +8,7 @@ from ...field import Field, Flags, Floats, Indices
 from .windows import median_of, running_mean
 
 USUAL_SPEED_M_S = 1.8
+YEAR_2001_S = 978_307_200
 
 
 class Clock(NamedTuple):
@@ -16,7 +17,7 @@ class Clock(NamedTuple):
     gap: Flags
     """Logging had paused before this record."""
     when_s: Floats
-    """Never falls, and is comparable between machines if they know the date."""
+    """Orders the records, also between machines if they know the date."""
     assumed: bool
     """The log has no time and no speed, so a steady rate was assumed."""
 
@@ -44,8 +45,9 @@ def read_clock(field: Field, records: Indices, step_m: Floats) -> Clock:
             usual_s = max(round(usual_s - 0.25), 1)
         interval_s = np.full(len(records), min(max(usual_s, 0.02), 30.0))
     elapsed_s = np.where(stamped_s >= 0, stamped_s, interval_s) if stamped else interval_s
-    start_s = time_s[0] if np.isfinite(time_s[0]) else 0.0
-    return Clock(interval_s, gap, start_s + np.cumsum(elapsed_s), assumed)
+    when_s = np.nan_to_num(time_s[0]) + np.cumsum(elapsed_s)
+    # A clock that knows the date is believed when it steps back: the file holds days out of order.
+    return Clock(interval_s, gap, time_s if (time_s > YEAR_2001_S).all() else when_s, assumed)
 
 
 def _unrounded(stamped_s: Floats, step_m: Floats, known: Flags, usual_s: float) -> Floats:

@@ -15,9 +15,13 @@ SLOPE_S = 1.0
 CURVATURE_S = 1.5
 ROBUST = 2.0
 """Standard deviations at which a difference has half its weight."""
+LEAST_LEVER = 0.08
+"""A place between opposite passes gives 4."""
 RUNS = 40
 CLEAR = 3.0
 """Standard errors by which the delays must differ from none."""
+USUAL_S = 15.0
+"""How large delays are."""
 ALIKE_S = 6.0
 """How far machines' delays usually differ."""
 ALIKE_AFTER_ONSET_S = 2.0
@@ -71,36 +75,57 @@ def _refine(
     but for their onsets, settles the rest.
     """
     seen = np.isfinite(onsets_s).all()
-    offsets_s, alike_s = (onsets_s, ALIKE_AFTER_ONSET_S) if seen else (0.0, ALIKE_S)
+    offsets_s, alike_s = (onsets_s, ALIKE_AFTER_ONSET_S) if seen else (np.zeros(len(free)), ALIKE_S)
     alike = (np.eye(len(free)) - 1 / len(free)) / alike_s**2
-    delays_s, moves_s = start_s.copy(), CURVATURE_S * np.eye(len(start_s))[free]
-    errors_s, evidence = np.full(len(free), np.inf), 0.0
-    curvature = np.zeros_like(alike)
-    for step in range(12):
-        if step % 4 == 0:
-            later, sooner = (
-                np.array([_pulls(agreement, delays_s + move_s, free).sum(axis=0) for move_s in way])
-                for way in (moves_s, -moves_s)
-            )
-            curvature = (later - sooner + later.T - sooner.T) / (4 * CURVATURE_S)
-        if not np.trace(curvature) > 0:
-            break
+    small = np.eye(len(free)) / USUAL_S**2
+    delays_s, errors_s, evidence = start_s.copy(), np.full(len(free), np.inf), 0.0
+    visible = _visible(agreement, len(start_s), free)
+    curvature = _curvature(agreement, delays_s, free, visible)
+    for step in range(1, 13):
         runs = _pulls(agreement, delays_s, free)
         # This scales the loss to a log likelihood.
         worth = np.trace(curvature) / max(RUNS * runs.var(axis=0, ddof=1).sum(), 1e-12)
-        slope, information = worth * runs.sum(axis=0), worth * curvature
-        values, axes = np.linalg.eigh(information + alike)
-        inverse = axes / np.maximum(values, 1 / ALIKE_S**2) @ axes.T
-        step_s = -inverse @ (slope + alike @ (delays_s[free] - offsets_s))
+        slope = (
+            worth * visible @ runs.sum(axis=0)
+            + (alike + small) @ delays_s[free]
+            - alike @ offsets_s
+        )
+        inverse = np.linalg.inv(worth * curvature + alike + small)
+        step_s = -inverse @ slope
         longest_s = np.abs(step_s).max()
         delays_s[free] += step_s * min(1, 2 / max(longest_s, 1e-9))
-        errors_s, evidence = (
-            np.sqrt(np.diag(inverse)),
-            delays_s[free] @ information @ delays_s[free],
-        )
+        errors_s = np.sqrt(np.diag(inverse))
+        evidence = worth * delays_s[free] @ curvature @ delays_s[free]
         if longest_s < 0.05:
             break
+        if step % 4 == 0:
+            curvature = _curvature(agreement, delays_s, free, visible)
     return delays_s[free], errors_s, float(evidence)
+
+
+def _visible(agreement: Agreement, count: int, free: Indices) -> Floats:
+    """The projection on the changes of delay that would move adjoining passes against each other.
+
+    Passes that all run one way agree under any common shift, and noise alone makes dips there.
+    """
+    lever = np.zeros((len(agreement.seam), count))
+    for machine, move in zip(
+        agreement.machine, agreement.weight * agreement.direction, strict=True
+    ):
+        lever[np.arange(len(move)), machine] += move
+    values, axes = np.linalg.eigh(lever[:, free].T @ lever[:, free])
+    axes = axes[:, values > LEAST_LEVER * len(lever) / len(free)]
+    return axes @ axes.T
+
+
+def _curvature(agreement: Agreement, delays_s: Floats, free: Indices, visible: Floats) -> Floats:
+    later, sooner = (
+        np.array([_pulls(agreement, delays_s + move_s, free).sum(axis=0) for move_s in moves_s])
+        for moves_s in np.multiply.outer([CURVATURE_S, -CURVATURE_S], np.eye(len(delays_s))[free])
+    )
+    curvature = (later - sooner + later.T - sooner.T) / (4 * CURVATURE_S)
+    values, axes = np.linalg.eigh(visible @ curvature @ visible)
+    return axes * np.maximum(values, 0) @ axes.T
 
 
 def _pulls(agreement: Agreement, delays_s: Floats, free: Indices) -> Floats:

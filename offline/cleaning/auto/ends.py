@@ -8,6 +8,7 @@ from ...field import Flags, Floats, Indices
 from ...grid import Grid
 from .windows import changes, median_of, running_mean, running_median, stretch_ends
 from .work import Work
+from .zeros import EMPTY
 
 SETTLED = 0.96
 """Of the yield further in: from there on the usual pass is believed."""
@@ -32,6 +33,7 @@ def trim_pass_ends(work: Work, grid: Grid) -> None:
         track.along_m - track.along_m[first], track.along_m[last] - track.along_m
     )
     beside_kg_ha = _lowest_nearby_kg_ha(work, usable & (mid_pass_m > LONGEST_RAMP_M), grid)
+    failed = own_kg_ha < EMPTY * work.typical_kg_ha
     for end, inwards, setting, reason in (
         (first, 1, "pass_start_s", Reason.PASS_START),
         (last, -1, "pass_end_s", Reason.PASS_END),
@@ -46,7 +48,7 @@ def trim_pass_ends(work: Work, grid: Grid) -> None:
         believed = from_end_s >= margin_s
         if getattr(work.settings, setting) is None:
             believed = believed & ~rising | (own_kg_ha >= RISEN * expected_kg_ha) & ~at_end
-        settled = np.cumsum(usable & believed)
+        settled = np.cumsum(usable & (believed | failed))
         if inwards > 0:
             trimmed = settled == np.concatenate([[0], settled])[first]
         else:

@@ -7,6 +7,7 @@ from .track import Track
 from .windows import median_of, running_mean, spread_of, stretch_ends
 
 MOVING_M_S = 0.2
+CREEPING_M_S = 0.6
 
 
 def rebuild_flow(track: Track, yield_kg_ha: Floats, width_m: Floats, wet_kg_s: Floats) -> Floats:
@@ -21,6 +22,7 @@ def rebuild_flow(track: Track, yield_kg_ha: Floats, width_m: Floats, wet_kg_s: F
     usual = track.by_machine(ratio, both)
     if spread_of(ratio / usual - 1) < 0.15:
         odd = ~(np.abs(ratio / usual - 1) < 0.25) & (wet_kg_s >= 0) & np.isfinite(usual)
+        odd &= ~both | ~track.header_down | (track.speed_m_s < CREEPING_M_S)
         flow_kg_s = np.where(odd, wet_kg_s * usual, flow_kg_s)
     # Some monitors write zero as soon as the header is up, whatever still flows.
     if (flow_kg_s[~track.header_down] > 0).sum() < 0.02 * (~track.header_down).sum():

@@ -107,6 +107,8 @@ def _pooled(ratios: Floats, lengths_m: Floats, alike: Floats) -> tuple[float, fl
         difference -= _likely_strip_step(difference, alike)
         if abs(difference) > LARGEST_AT_ONE_SEAM:
             return difference, np.inf
+    if agreeing.sum() < 4 and lengths_m[~agreeing].sum() > 0.3 * lengths_m.sum():
+        spread = max(spread, ratios.std())
     return difference, spread / np.sqrt(seams)
 
 

@@ -78,10 +78,9 @@ def correct_overlap(work: Work) -> None:
     large |= overhang | part & (habit.noise > UNSURE_WIDTH)
     work.mark(large, Reason.OVERLAP)
     # Where the yield did not drop, the monitor has narrowed its width without logging so.
-    narrowed = (share < 0.9 * expected) & (
-        np.minimum(borne, all_along) > (share + 2 * expected) / 3
-    )
-    factor = logged / np.maximum(np.where(narrowed, expected, share), 1e-9)
+    whole = np.minimum(usual, logged)
+    narrowed = (share < 0.9 * whole) & (np.minimum(borne, all_along) > (share + 2 * whole) / 3)
+    factor = logged / np.maximum(np.where(narrowed, whole, share), 1e-9)
     work.yield_kg_ha = np.where(large, 1, factor) * work.yield_kg_ha
     work.cut_m = np.where(work.cut_m > 0, share * full_m, 0.0)
     work.doubt = np.hypot(work.doubt, DOUBT_LEFT * habit.noise)

@@ -59,8 +59,13 @@ def corners_m(
     )
 
 
-def look_abeam(track: Track, cutting: Flags, width_m: Floats, full_width_m: Floats) -> Abeam:
-    """What each record's header had beside it, among the strips of the cutting records."""
+def look_abeam(
+    track: Track, cutting: Flags, width_m: Floats, full_width_m: Floats, idle_only: bool = False
+) -> Abeam:
+    """What each record's header had beside it, among the strips of the cutting records.
+
+    With `idle_only` it is told only for the other records, and as if they had come last.
+    """
     starts = track.starts_run | changes(cutting) | changes(track.along_m // (0.999 * MIN_STRIP_M))
     starts |= track.step_m > 0.6 * MIN_STRIP_M
     first = np.flatnonzero(starts)
@@ -74,14 +79,16 @@ def look_abeam(track: Track, cutting: Flags, width_m: Floats, full_width_m: Floa
     neighbour = np.full((len(first), 2), -1)
     spacing_m, gap_m = np.full((2, len(first), 2), np.nan)
     fresh_m = np.column_stack([full_width_m[middle], np.zeros(len(first))])
+    when_s = np.where(idle_only & ~cutting, np.inf, track.when_s)
     if len(others):
         buckets = into_buckets(centres_m[others], 8.0)
         _cross(
             buckets._replace(order=others[buckets.order]),
+            np.flatnonzero(~(idle_only & cutting[first])),
             centres_m,
             quads_m,
             track.ahead[middle],
-            np.column_stack([track.along_m, track.when_s, full_width_m, width_m])[middle],
+            np.column_stack([track.along_m, when_s, full_width_m, width_m])[middle],
             length_m,
             float(np.percentile(length_m[others], 98)),
             Abeam(neighbour, spacing_m, fresh_m[:, 0], fresh_m[:, 1], gap_m),
@@ -95,6 +102,7 @@ def look_abeam(track: Track, cutting: Flags, width_m: Floats, full_width_m: Floa
 @compiled
 def _cross(
     buckets: Buckets,
+    asked: Indices,
     centres_m: Floats,
     quads_m: Floats,
     ahead: Floats,
@@ -105,7 +113,7 @@ def _cross(
 ) -> None:
     found = np.empty(len(buckets.order), np.intp)
     cut = np.empty((len(buckets.order) + 1, 2))
-    for strip in range(len(centres_m)):
+    for strip in asked:
         x_m, y_m = centres_m[strip, 0], centres_m[strip, 1]
         ahead_x, ahead_y = ahead[strip, 0], ahead[strip, 1]
         along_m, when_s, header_m = facts[strip, 0], facts[strip, 1], facts[strip, 2]

@@ -18,7 +18,10 @@ OVERRUN_M = (14.0, 35.0)
 def judge_zeros(work: Work, grid: Grid) -> None:
     """Keep the zeros of a failed crop, drop the others, and so learn where the header cut."""
     track, empty = work.track, _without_grain(work)
-    failed = _failed_crop(work, empty, work.abeam.fresh_m > 0.5 * work.width_m, grid)
+    # Whatever the clocks say, ground that gave grain to another pass did not fail.
+    barren = look_abeam(track, track.header_down & ~empty, work.width_m, work.full_width_m, True)
+    fresh_m = np.minimum(work.abeam.fresh_m, barren.fresh_m)
+    failed = _failed_crop(work, empty, fresh_m > 0.5 * work.width_m, grid)
     work.mark(~failed & (empty | (work.yield_kg_ha <= 0)), Reason.ZERO_YIELD)
     cutting = track.header_down & (work.reasons != Reason.ROAD) & (failed | ~empty)
     work.cut_m = np.where(cutting, work.width_m, 0.0)

@@ -1,0 +1,137 @@
+"""`auto` as a whole, against the known truth of two unrelated simulators."""
+
+import json
+
+import numpy as np
+import pytest
+from yieldstream.firmware_sim.harvest import simulate
+from yieldstream.firmware_sim.scenario import Machine, Scenario
+from yieldstream.offline.cleaning.protocols import clean_field, clean_levels
+from yieldstream.offline.cleaning.settings import AUTO_STEPS, CleanSettings
+
+from tests import plain_field, scoring
+from tests.offline.cleaning.support import read_field
+
+BARE = ["x_m", "y_m", "yield_kg_ha"]
+
+
+def auto(field, **settings):
+    return clean_field(field, CleanSettings(**settings))
+
+
+@pytest.fixture(scope="module")
+def hard():
+    machines = Machine("red", 1.07, 9.0), Machine("green", 0.93, 4.0)
+    scenario = Scenario(seed=5, hectares=16, machines=machines, drowned_patch=True)
+    harvest = simulate(scenario)
+    return harvest, scoring.field_of(harvest)
+
+
+def test_a_faulty_harvest_gives_its_true_map(hard):
+    harvest, field = hard
+    cleaned = clean_levels(field, ["auto", "raw", "3SD", "natale", "G1.0L2.5"], CleanSettings())
+    ours = scoring.score(cleaned.pop("auto"), harvest)
+    assert ours["rmse"] < 4.5 and ours["mapped"] > 99.5
+    assert all(2 * ours["rmse"] < scoring.score(each, harvest)["rmse"] for each in cleaned.values())
+    assert abs(ours["mean"]) < 2 and abs(ours["mass"]) < 2 and abs(ours["delay_s"]) <= 1
+    assert abs(ours["patch"]) < 5 and ours["failed"] > 90 and 90 <= ours["covered"] <= 98
+
+
+def test_estimates_are_reported_apart_from_settings(hard):
+    free, fixed = auto(hard[1]), auto(hard[1], delay_s={"red": 9.5}, pass_start_s=4, noise_pct=8)
+    json.dumps(free.estimates, allow_nan=False)
+    assert free.gain == pytest.approx({"red": 1.07, "green": 0.93}, abs=0.015)
+    evidence = free.estimates["machines"]["red"]["delay"]
+    assert evidence["shift_s"][np.argmin(evidence["disagreement_pct"])] == pytest.approx(9, abs=1)
+    assert fixed.delay_s == {"red": 9.5, "green": pytest.approx(4, abs=1)}
+    assert "delay" not in fixed.estimates["machines"]["red"]
+    assert {"pass_start_s", "noise_pct"} <= free.estimates.keys() - fixed.estimates.keys()
+
+
+def test_a_fixed_gain_anchors_the_other_machine(hard):
+    assert auto(hard[1], gain={"red": 1}).gain == {"red": 1, "green": pytest.approx(0.87, abs=0.02)}
+
+
+@pytest.mark.parametrize("step", AUTO_STEPS)
+def test_each_step_can_be_switched_off(hard, step):
+    full, without = auto(hard[1]), auto(hard[1], skip=(step,))
+    assert without.skipped[step] == "switched off"
+    same_map = np.array_equal(full.map.yield_kg_ha, without.map.yield_kg_ha, equal_nan=True)
+    assert not same_map or (full.reasons != without.reasons).any()
+
+
+def test_a_flawless_log_is_left_alone():
+    machines = Machine("red"), Machine("green")
+    field = scoring.field_of(simulate(Scenario(seed=2, machines=machines).flawless()))
+    cleaned = auto(field)
+    assert (cleaned.reasons == 0)[field.numbers("header_down") == 1].mean() >= 0.95
+    assert set(cleaned.delay_s.values()) == {0} and set(cleaned.gain.values()) == {1}
+
+
+def test_halves_that_truly_differ_stay_different():
+    machines = Machine("red"), Machine("green")
+    harvest = simulate(Scenario(seed=3, machines=machines, sharing="blocks", halves_differ_pct=25))
+    cleaned = auto(scoring.field_of(harvest))
+    assert cleaned.gain == pytest.approx({"red": 1, "green": 1}, abs=0.02)
+    assert scoring.score(cleaned, harvest)["rmse"] < 4.5
+
+
+@pytest.mark.parametrize("turns", ["header_up", "header_down", "unlogged", "instant"])
+@pytest.mark.parametrize("delay_s", [-4, 0, 12])
+def test_the_delay_is_found_however_turns_are_logged(turns, delay_s):
+    cleaned = auto(plain_field.field_of(plain_field.drive(turns, delay_s)))
+    (found_s,) = cleaned.delay_s.values()
+    assert abs(found_s - delay_s) <= (1 if delay_s else 0)
+    assert plain_field.rmse_pct(plain_field.pixels(cleaned)) < 2
+    assert cleaned.area_ha == pytest.approx(11.52, rel=0.01)
+
+
+def test_position_and_yield_are_enough():
+    cleaned = auto(plain_field.field_of(plain_field.drive("unlogged", 10)[BARE]))
+    assert cleaned.estimates["width_m"] == pytest.approx(8, abs=0.1)
+    assert plain_field.rmse_pct(plain_field.pixels(cleaned)) < 2
+
+
+@pytest.mark.parametrize("order", ["shuffled", "x_m", "y_m"])
+def test_records_out_of_order_are_not_taken_for_a_track(order):
+    log = plain_field.drive("unlogged")[BARE].sample(frac=1, random_state=0)
+    if order != "shuffled":
+        log = log.sort_values([order, *{"x_m", "y_m"} - {order}])
+    cleaned = auto(plain_field.field_of(log))
+    assert plain_field.rmse_pct(plain_field.pixels(cleaned)) < 3
+    assert cleaned.area_ha == pytest.approx(11.52, rel=0.08)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"yield_kg_ha": 0.0}, {"yield_kg_ha": 1e9}, {"x_m": 1.0, "y_m": 1.0, "speed_m_s": 0.0}],
+    ids=["no grain", "impossible", "standing"],
+)
+def test_a_log_with_nothing_to_keep_gives_no_number(change):
+    cleaned = auto(plain_field.field_of(plain_field.drive(passes=2).assign(**change)))
+    assert cleaned.reasons.all() and cleaned.mean_kg_ha is None
+    assert np.isnan(cleaned.map.yield_kg_ha).all()
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 10])
+def test_a_few_records_give_their_own_yield(count):
+    log = plain_field.drive(passes=1)[:count]
+    cleaned = auto(plain_field.field_of(log))
+    assert log.yield_kg_ha.min() - 1 <= cleaned.mean_kg_ha <= log.yield_kg_ha.max() + 1
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "agleader-soy/sample1.txt",
+        "agleader-corn/sample3.txt",
+        "basswood-corn/2012-basswood.shp",
+        "gartner-corn/gartner.corn.csv",
+    ],
+)
+def test_real_logs_keep_most_and_their_passes_agree_better(shared, path):
+    field = read_field(shared / "data" / path)
+    cleaned, positive = auto(field), field.raw_kg_ha > 0
+    assert (cleaned.reasons == 0)[positive].mean() >= 0.7
+    before = scoring.disagreement_pct(field, field.raw_kg_ha, positive)
+    assert scoring.disagreement_pct(field, cleaned.yield_kg_ha, cleaned.reasons == 0) < before
