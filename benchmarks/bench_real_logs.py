@@ -55,7 +55,7 @@ def _against_yield_editor(crop):
         np.abs(cleaned.yield_kg_ha - field.raw_kg_ha) > CORRECTED * field.raw_kg_ha
     )
     yield Figure(
-        f"{crop}: of Yield Editor's {theirs.sum():,} removals, `auto` removes; corrects by over 10%",
+        f"{crop}: of Yield Editor's {theirs.sum():,} removals, `auto` removes; corrects",
         f"{100 * removed[theirs].mean():.1f}%; {100 * corrected[theirs].mean():.1f}%",
     )
     yield Figure(

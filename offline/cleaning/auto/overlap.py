@@ -19,7 +19,7 @@ LARGEST_USUAL = 0.3
 """Nobody overlaps every pass by more: the width or the order of the records is wrong."""
 PART_WIDTH_ODDS = 0.1
 LEAST_SPREAD = 0.008
-DOUBT_LEFT = 0.13
+DOUBT_LEFT = 0.11
 """The share of the position error, in headers, that stays in a pixel's yield."""
 UNSURE_WIDTH = 0.07
 """With more position error than this, in headers, a part width cannot be measured."""
