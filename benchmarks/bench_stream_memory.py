@@ -1,14 +1,15 @@
 """The stream: peak resident memory"""
 
+import re
 import subprocess
 import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from http.client import HTTPConnection
 from pathlib import Path
 
-import psutil
 from yieldstream.firmware_sim.ports import open_line
 from yieldstream.firmware_sim.wires import CSV_HEADER, csv_line
 
@@ -36,12 +37,14 @@ def season(count):
 
 
 def peak_mb(process):
-    watched, peak = psutil.Process(process.pid), 0
+    """Linux's own high-water mark, which no short peak escapes."""
+    status, peak_kib = Path(f"/proc/{process.pid}/status"), 0
     while process.poll() is None:
-        peak = max(peak, watched.memory_info().rss)
+        if found := re.search(r"VmHWM:\s+(\d+)", status.read_text()):
+            peak_kib = int(found[1])
         time.sleep(0.05)
     assert process.returncode == 0
-    return peak / 1e6
+    return peak_kib * 1024 / 1e6
 
 
 def replay_mb(log):
@@ -52,15 +55,21 @@ def replay_mb(log):
 
 
 def listen_mb(log):
-    """With the cab page served, as on a combine."""
+    """As on a combine: from a settings file, with a phone that keeps asking for the map."""
     with tempfile.TemporaryDirectory() as folder, closing(open_line()) as line:
-        arguments = "listen", line.name, "--journal", folder, "--verdicts", "-", "--http", 0
-        with start(*arguments, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
+        (settings := Path(folder, "box.toml")).write_text('journal = "j"\nhttp = 0\n')
+        arguments = "listen", line.name, "--settings", settings, "--verdicts", "-"
+        with start(*arguments, stdout=subprocess.DEVNULL) as process:
+            page = process.stderr.readline().split("/")[2]
 
             def play():
                 with log.open("rb") as file:
-                    while chunk := file.read(1 << 16):
+                    while chunk := file.read(1 << 21):
                         line.send(chunk)
+                        for path in ("/status.json", "/map.bin"):
+                            with closing(HTTPConnection(page)) as phone:
+                                phone.request("GET", path)
+                                phone.getresponse().read()
                 line.unplug()
                 process.terminate()
 

@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 from .sketch import Sketch
 
 QUARTILES = (0.25, 0.5, 0.75)
-MAX_RECORDS = 150_000
-MAX_CELLS = 16_000
+MAX_RECORDS = 120_000
+MAX_CELLS = 12_000
 MAX_CELL_RECORDS = 1024
 """Only a machine that stands still with grain flowing fills a cell."""
 _MAX_WINDOWS = 8

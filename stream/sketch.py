@@ -3,11 +3,14 @@
 import math
 from bisect import bisect_right
 from collections.abc import Iterable
+from functools import lru_cache
 from itertools import accumulate
 
 RELATIVE_ERROR = 0.0025
 _GROWTH = (1 + RELATIVE_ERROR) / (1 - RELATIVE_ERROR)
 _BUCKETS_PER_LOG = 1 / math.log(_GROWTH)
+# Thousands of sketches hold the same few bucket numbers: one object for each saves 5 MB.
+_shared = lru_cache(maxsize=4096)(int)
 
 
 class Sketch:
@@ -31,7 +34,7 @@ class Sketch:
             self.add(value)
 
     def add(self, value: float) -> None:
-        bucket = math.ceil(math.log(value) * _BUCKETS_PER_LOG)
+        bucket = _shared(math.ceil(math.log(value) * _BUCKETS_PER_LOG))
         self._counts[bucket] = self._counts.get(bucket, 0) + 1
         self.count += 1
 
