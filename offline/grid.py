@@ -52,10 +52,10 @@ class Grid:
         return PIXEL_M, 0.0, self.west_m, 0.0, -PIXEL_M, self.north_m
 
     def pixel_of(self, x_m: Floats, y_m: Floats) -> Indices:
-        """Flat pixel numbers of positions inside the grid. West and north edges are a pixel's."""
+        """Flat numbers of the nearest pixels. West and north edges are a pixel's own."""
         column = np.floor((x_m - self.west_m) / PIXEL_M).astype(np.intp)
         row = np.floor((self.north_m - y_m) / PIXEL_M).astype(np.intp)
-        return row * self.columns + column
+        return row.clip(0, self.rows - 1) * self.columns + column.clip(0, self.columns - 1)
 
     def centres_m(self, pixels: Indices) -> tuple[Floats, Floats]:
         row, column = np.divmod(pixels, self.columns)

@@ -28,6 +28,8 @@ NOISE_FACTORS = (1.0, 2.0, 4.0)
 """Real sensors' noise runs on from record to record, so a block's is more than theirs implies."""
 LEARNING_PIXELS = 120
 RARE = 0.01
+JITTER = 1e-6
+"""Keeps the covariance invertible when blocks coincide."""
 
 
 class Blocks(NamedTuple):
@@ -168,7 +170,7 @@ def _solve(
             for j in range(count):
                 for i in range(j, count):
                     matrix[j, i] = rough * surface[support, j, i] + differing * passes[j, i]
-                matrix[j, j] += models[model, 3] * blocks.variance[best[j]]
+                matrix[j, j] += models[model, 3] * blocks.variance[best[j]] + JITTER * rough
                 matrix[j, count], matrix[j, count + 1] = 1.0, blocks.value[best[j]]
             fit, mean, variance = _least_squares_mean(matrix, count)
             result[0, row, model], result[1, row, model] = fit, min(max(mean, lowest), highest)
@@ -180,10 +182,11 @@ def _solve(
 def _least_squares_mean(matrix: Floats, count: int) -> tuple[float, float, float]:
     """Eliminate the upper triangle of a covariance, bordered by ones and by the values."""
     ones = mixed = squares = 0.0
-    determinant = 1.0
+    determinant, halvings = 1.0, 0
     for pivot in range(count):
         inverse = 1 / matrix[pivot, pivot]
-        determinant *= matrix[pivot, pivot]
+        determinant, exponent = math.frexp(determinant * matrix[pivot, pivot])
+        halvings += exponent
         one, value = matrix[pivot, count], matrix[pivot, count + 1]
         ones, mixed = ones + one * one * inverse, mixed + one * value * inverse
         squares += value * value * inverse
@@ -192,4 +195,5 @@ def _least_squares_mean(matrix: Floats, count: int) -> tuple[float, float, float
             for column in range(row, np.uint64(count + 2)):
                 matrix[row, column] -= factor * matrix[np.uint64(pivot), column]
     misfit = squares - mixed * mixed / ones
-    return -0.5 * (misfit + math.log(determinant * ones)), mixed / ones, 1 / ones
+    log_determinant = math.log(determinant * ones) + halvings * math.log(2)
+    return -0.5 * (misfit + log_determinant), mixed / ones, 1 / ones

@@ -3,9 +3,11 @@
 import numpy as np
 
 from ....stream.reasons import Reason
+from ...field import Field, Flags
 from .windows import median_of, near, running_mean, spread_of
 from .work import Work
 
+HALT_S, HALT_M = 30.0, 3.0
 CREEPING = 0.4
 """Of the machine's usual speed."""
 TRAVELLING = 2.5
@@ -14,6 +16,22 @@ SETTLING_S = 3.0
 LEAST_SPEED_CHANGE_PCT = 30.0
 LEAST_TURN_DEG_M = 3.0
 """A circle of 19 m radius."""
+
+
+def parked(field: Field, among: Flags) -> Flags:
+    """The middle of long halts. Left in the track, hours of them would pass for the usual."""
+    spell = field.numbers("time_s") // HALT_S
+    among = among & np.isfinite(spell)
+    _, spell = np.unique(field.machines[0][among] * 1e10 + spell[among], return_inverse=True)
+    count = np.bincount(spell)
+    place = np.bincount(spell, field.x_m[among]) + 1j * np.bincount(spell, field.y_m[among])
+    place /= count
+    # Where a time is only a date, a spell is a whole field, however near its middle lies.
+    away_m = np.bincount(spell, np.abs((field.x_m + 1j * field.y_m)[among] - place[spell])) / count
+    still = np.abs(np.diff(place, prepend=np.inf, append=np.inf)) < HALT_M
+    halted = np.zeros(len(among), bool)
+    halted[among] = (still[:-1] & still[1:] & (away_m < HALT_M))[spell]
+    return halted
 
 
 def judge_motion(work: Work) -> None:

@@ -16,7 +16,7 @@ from .delay import correct_delay
 from .ends import trim_pass_ends
 from .machines import level_machines
 from .mapping import draw_map
-from .motion import judge_motion
+from .motion import judge_motion, parked
 from .outliers import judge_outliers
 from .overlap import correct_overlap
 from .track import build_track
@@ -26,6 +26,12 @@ from .zeros import judge_zeros
 
 def clean_auto(field: Field, settings: CleanSettings, threads: int = 1) -> CleanedField:
     reasons, corrected_kg_ha, grid = _impossible(field), field.raw_kg_ha.copy(), field_grid(field)
+    on_track = (reasons == Reason.KEPT) | (reasons == Reason.NO_YIELD)
+    if "motion" not in settings.skip:
+        halted = parked(field, on_track)
+        on_track &= ~halted
+        mark(reasons, halted & (field.numbers("header_down") == 0), Reason.HEADER_UP)
+        mark(reasons, halted, Reason.NEAR_STOP)
     names = field.machines[1]
     nothing = CleanedField(
         field=field,
@@ -40,7 +46,6 @@ def clean_auto(field: Field, settings: CleanSettings, threads: int = 1) -> Clean
     )
     if not (reasons == Reason.KEPT).any():
         return nothing
-    on_track = (reasons == Reason.KEPT) | (reasons == Reason.NO_YIELD)
     work = begin(
         field, build_track(field, on_track, "jumps" not in settings.skip), settings, reasons
     )

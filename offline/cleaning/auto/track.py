@@ -155,8 +155,9 @@ def _logged_speed_m_s(field: Field, records: Indices, interval_s: Floats, step_m
     x_m, y_m = field.x_m[records][::stride], field.y_m[records][::stride]
     stepped_m_s = median_of(np.hypot(np.diff(x_m), np.diff(y_m)), 0.0) / stride
     stepped_m_s /= median_of(interval_s)
+    logged_s = field.numbers("interval_s")[records]
     for logged in (
-        field.numbers("distance_m")[records] / field.numbers("interval_s")[records],
+        field.numbers("distance_m")[records] / np.where(logged_s > 0, logged_s, np.nan),
         field.numbers("speed_m_s")[records],
         field.numbers("distance_m")[records] / interval_s,
     ):

@@ -135,3 +135,17 @@ def test_the_running_median_equals_numpys(rows):
     windows = [values[among & (np.abs(along - at) <= 2)] for at in along]
     expected = [np.median(each) if len(each) else np.nan for each in windows]
     np.testing.assert_array_equal(running_median(along, values.copy(), 2, among), expected)
+
+
+@pytest.mark.parametrize("logged_kg_ha", [0, np.nan, 300])
+def test_hours_of_standing_change_nothing(logged_kg_ha):
+    log, at, count = drive(delay_s=8), 24 * PASS + 100, 20_000
+    halt = log.iloc[[at] * count].assign(yield_kg_ha=logged_kg_ha, speed_m_s=0.0)
+    halt[["x_m", "y_m"]] += np.random.default_rng(0).normal(0, 0.3, (count, 2))
+    halted = pd.concat([log[:at], halt, log[at:]], ignore_index=True)
+    halted["time"] = log.time[0] + pd.to_timedelta(halted.index, "s")
+    plain, cleaned = auto(log), auto(halted)
+    assert cleaned.reasons[at : at + count].all()
+    assert (cleaned.reasons == 0).sum() > (plain.reasons == 0).sum() - 30
+    assert cleaned.area_ha == pytest.approx(plain.area_ha, rel=0.005)
+    assert rmse_pct(pixels(cleaned)) < rmse_pct(pixels(plain)) + 0.1
