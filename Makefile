@@ -17,10 +17,10 @@ bench: .venv/installed-dev
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install -q "pip>=25.1"
-	$(BIN)/python -m pip install -q -e .
+	$(BIN)/python -m pip install -qq "pip>=25.1"
+	$(BIN)/python -m pip install -qq -e .
 	touch $@
 
 .venv/installed-dev: .venv/installed
-	$(BIN)/python -m pip install -q -e ".[can,cluster]" --group dev
+	$(BIN)/python -m pip install -qq -e ".[can,cluster]" --group dev
 	touch $@

@@ -64,7 +64,8 @@ def libraries():
 
 def test_every_package_is_listed():
     sources = [path for folder in MAY_IMPORT for path in files(folder) if path.suffix == ".py"]
-    assert set(SETUP["packages"]) == set(map(package_of, sources))
+    shipped = [path for folder in MAY_IMPORT for path in files(folder)]
+    assert set(SETUP["packages"]) == set(map(package_of, shipped))
     assert all((ROOT / path.parent / "__init__.py").exists() for path in sources)
     assert SETUP["package-dir"] == {f"yieldstream.{folder}": folder for folder in MAY_IMPORT}
 
