@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 from collections.abc import Mapping
+from os.path import realpath
 from pathlib import Path
 from typing import Any
 
@@ -88,7 +89,7 @@ def finalize(
     stop the rest: it is logged and listed under `failed`. If no input can be read, this raises.
     """
     reading, cleaning = shared_out(settings | {"protocol": protocol}, ReadOptions, CleanSettings)
-    job = Job(Path(out).resolve(), reading, cleaning, format.lower(), units.lower(), report)
+    job = Job(Path(realpath(out)), reading, cleaning, format.lower(), units.lower(), report)
     summary = run(
         job,
         find_sources(inputs),

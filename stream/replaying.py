@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import asdict
 from itertools import chain, islice
+from os.path import realpath
 from pathlib import Path
 from threading import Event
 
@@ -54,7 +55,7 @@ def replay(
     log = Path(log)
     rig, options, rule = rig or Rig(), options or ReadOptions(), rule or FilterSettings()
     check_rate(rate)
-    if log.resolve() in (Path(path).resolve() for path in (journal, verdicts) if path):
+    if realpath(log) in (realpath(path) for path in (journal, verdicts) if path):
         raise SettingsError(f"{log} cannot be both read and written")
     first, items = _peek(log, _read(log, rig, options, reader))
     settings = Settings(log.name, file_mark(first), box_id(), asdict(rule), given(rig, options))

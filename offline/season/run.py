@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
+from os.path import realpath
 from pathlib import Path
 from typing import Any
 
@@ -71,7 +72,7 @@ def run(
 
 
 def _is_result(path: Path, out: Path) -> bool:
-    return path.resolve().is_relative_to(out) and path.name in written(path.parent, OWNER)
+    return Path(realpath(path)).is_relative_to(out) and path.name in written(path.parent, OWNER)
 
 
 @contextmanager

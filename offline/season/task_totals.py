@@ -72,7 +72,7 @@ def _comparison(tasks: list[Task], fields: list[Summary]) -> dict[str, Any]:
         "map_mass_kg": added(fields, "mass_kg"),
         "map_area_ha": added(fields, "area_ha"),
     }
-    entry["difference_pct"] = 100 * (entry["map_mass_kg"] / entry["task_mass_kg"] - 1)
+    entry["difference_pct"] = round(100 * (entry["map_mass_kg"] / entry["task_mass_kg"] - 1), 1)
     agrees = abs(entry["difference_pct"]) <= AGREEMENT_PCT
     return entry | {"why": None if agrees else " ".join(_causes(entry, fields))}
 
@@ -80,7 +80,7 @@ def _comparison(tasks: list[Task], fields: list[Summary]) -> dict[str, Any]:
 def _causes(entry: dict[str, Any], fields: list[Summary]) -> Iterator[str]:
     """Follow the mass from the counter through the logged flow to the map."""
     if not fields:
-        yield "The task's log holds no harvested ground."
+        yield "No map was made from this task's log."
         return
     if any(field["weighed"] for field in fields):
         yield "The map is scaled to the weighbridge, not to the monitor."
