@@ -28,7 +28,7 @@ def parked(field: Field, among: Flags) -> Flags:
     place /= count
     # Where a time is only a date, a spell is a whole field, however near its middle lies.
     away_m = np.bincount(spell, np.abs((field.x_m + 1j * field.y_m)[among] - place[spell])) / count
-    still = np.abs(np.diff(place, prepend=np.inf, append=np.inf)) < HALT_M
+    still = np.abs(np.diff(place, prepend=np.nan, append=np.nan)) < HALT_M
     halted = np.zeros(len(among), bool)
     halted[among] = (still[:-1] & still[1:] & (away_m < HALT_M))[spell]
     return halted
