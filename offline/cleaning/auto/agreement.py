@@ -5,6 +5,7 @@ import numpy as np
 from ....stream.reasons import Reason
 from ...field import Flags, Floats, Indices
 from .flow import MOVING_M_S
+from .track import Track
 from .windows import changes, median_of, near, running_median
 from .work import Work
 
@@ -41,7 +42,7 @@ class Agreement:
         self.seam = np.cumsum(new_seam)
 
         middle_s = track.time_s - track.interval_s / 2
-        self._tick = middle_s[records] / TICK_S
+        self._tick = (middle_s[records] + _until_abeam_s(track, records)) / TICK_S
         known = np.isfinite(flow_kg_s)
         usual_kg_s = running_median(middle_s, flow_kg_s, 2.2 * _interval_s(work), known)
         calm_kg_s = np.clip(flow_kg_s, (1 - SPIKE) * usual_kg_s, (1 + SPIKE) * usual_kg_s)
@@ -92,6 +93,14 @@ def _places(work: Work, steady: Flags) -> tuple[Indices, Floats]:
     spacing_m = abeam.spacing_m[record, sides]
     weight = np.vstack([np.ones(len(record)), -spacing_m[::-1] / spacing_m.sum(axis=0)])
     return np.vstack([record, abeam.neighbour[record, sides]]), weight
+
+
+def _until_abeam_s(track: Track, records: Indices) -> Floats:
+    """In a sparse log the nearest record lies metres along its pass, which looks like a delay."""
+    ahead, interval_s = track.ahead[records], track.interval_s[records]
+    middles_m = track.points_m[records] - ahead * track.step_m[records][..., None] / 2
+    until_s = ((middles_m[0] - middles_m) * ahead).sum(axis=2) / track.speed_m_s[records]
+    return np.clip(until_s, -interval_s, interval_s)
 
 
 def _interval_s(work: Work) -> float:

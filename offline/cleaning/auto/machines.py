@@ -19,6 +19,9 @@ USUAL_DIFFERENCE = 0.11
 LARGEST_AT_ONE_SEAM = np.log(1.23)
 """A larger step along one line is sooner two varieties than two calibrations."""
 
+Differences = dict[tuple[int, int], tuple[float, float]]
+"""The log ratio and its error, for each two machines that adjoin."""
+
 
 def level_machines(work: Work) -> None:
     """Divide each machine's yields by its gain."""
@@ -26,7 +29,10 @@ def level_machines(work: Work) -> None:
     fixed = np.array([work.settings.gain.get(name, np.nan) for name in work.machine_names])
     equations, targets = [], []
     if np.isnan(fixed).any():
-        for (ours, theirs), (difference, error) in _differences(work).items():
+        differences = _differences(work)
+        believed = _believed(differences)
+        _doubt_the_rest(work, differences, believed)
+        for (ours, theirs), (difference, error) in believed.items():
             equations.append((np.eye(count)[ours] - np.eye(count)[theirs]) / error)
             targets.append(difference / error)
     linked = np.any(equations, axis=0) if equations else np.zeros(count, bool)
@@ -49,8 +55,23 @@ def level_machines(work: Work) -> None:
     work.gain = gains
 
 
-def _differences(work: Work) -> dict[tuple[int, int], tuple[float, float]]:
-    """The log ratio and its error for each two machines that adjoin; empty if none is clear."""
+def _believed(differences: Differences) -> Differences:
+    """One clear difference shows that the sensors are not alike; then all measured ones count."""
+    clear = (abs(d) > max(CLEAR * error, LEAST_DIFFERENCE) for d, error in differences.values())
+    return {c: d for c, d in differences.items() if np.isfinite(d[1])} if any(clear) else {}
+
+
+def _doubt_the_rest(work: Work, differences: Differences, believed: Differences) -> None:
+    """A step that is left in the map may still be a gain, half of it each machine's."""
+    doubt = np.zeros(len(work.machine_names))
+    for couple, (difference, error) in differences.items():
+        half = min(np.hypot(difference, error), USUAL_DIFFERENCE) / 2
+        doubt[list(couple)] = np.maximum(doubt[list(couple)], half)
+    doubt[[machine for couple in believed for machine in couple]] = 0.0
+    work.doubt = np.hypot(work.doubt, doubt[work.track.machine])
+
+
+def _differences(work: Work) -> Differences:
     track, passes = work.track, work.passes()
     level = running_mean(track.along_m, work.yield_kg_ha, 8.0, work.kept)
     level = np.log(np.where(work.kept & (level > 0.2 * work.typical_kg_ha), level, np.nan))
@@ -85,8 +106,7 @@ def _differences(work: Work) -> dict[tuple[int, int], tuple[float, float]]:
         if couple[0] != couple[1]:
             ratios, lengths_m = np.array(found).T
             differences[couple] = _pooled(ratios, lengths_m, np.array(alike))
-    clear = (abs(d) > max(CLEAR * error, LEAST_DIFFERENCE) for d, error in differences.values())
-    return {c: d for c, d in differences.items() if np.isfinite(d[1])} if any(clear) else {}
+    return differences
 
 
 def _pooled(ratios: Floats, lengths_m: Floats, alike: Floats) -> tuple[float, float]:

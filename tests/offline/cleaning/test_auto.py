@@ -68,6 +68,20 @@ def test_a_flawless_log_is_left_alone():
     assert set(cleaned.delay_s.values()) == {0} and set(cleaned.gain.values()) == {1}
 
 
+@pytest.mark.parametrize("seed", [23, 127])
+def test_records_far_apart_do_not_pass_for_a_delay(seed):
+    scenario = Scenario.random(seed, rate_hz=0.2).flawless()
+    assert set(auto(scoring.field_of(simulate(scenario))).delay_s.values()) == {0}
+
+
+def test_a_step_too_large_to_level_shows_in_the_standard_error():
+    machines = Machine("red", 1.15), Machine("green", 0.85)
+    scenario = Scenario(seed=3, machines=machines, sharing="blocks", headland_rounds=0)
+    cleaned = auto(scoring.field_of(simulate(scenario)))
+    assert set(cleaned.gain.values()) == {1}
+    assert np.nanmedian(cleaned.map.standard_error_kg_ha / cleaned.map.yield_kg_ha) > 0.05
+
+
 def test_halves_that_truly_differ_stay_different():
     machines = Machine("red"), Machine("green")
     harvest = simulate(Scenario(seed=3, machines=machines, sharing="blocks", halves_differ_pct=25))
