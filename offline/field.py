@@ -56,6 +56,17 @@ class Field:
         numbers, names = pd.factorize(named)
         return numbers, [str(name) for name in names]
 
+    @cached_property
+    def coarse_decimals(self) -> int | None:
+        """The decimals that its degrees were cut to, if too few to tell its records apart."""
+        on = self.set_aside == Reason.KEPT
+        degrees = np.column_stack([self.numbers("lon")[on], self.numbers("lat")[on]])
+        found, decimals = None, 4
+        while decimals >= 0 and (np.abs(degrees - degrees.round(decimals)) < 1e-9).all():
+            found, decimals = decimals, decimals - 1
+        crowded = found is not None and len(np.unique(degrees, axis=0)) < 0.9 * len(degrees) - 50
+        return found if crowded else None
+
     def unusable(self) -> Reasons:
         """The reasons that hold under every protocol, `raw` too, in a fresh array."""
         reasons = self.set_aside.copy()

@@ -6,6 +6,9 @@ from typing import Any
 from ..field import Field, Floats, Reasons
 from ..grid import YieldMap
 
+UNORDERED = "the records are not in the order driven"
+"""Why the steps that follow the track were skipped."""
+
 
 @dataclasses.dataclass(frozen=True)
 class CleanedField:

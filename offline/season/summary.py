@@ -8,7 +8,7 @@ import numpy as np
 
 from ...stream.crops import find_crop
 from ...stream.reasons import Reason
-from ..cleaning.result import CleanedField
+from ..cleaning.result import UNORDERED, CleanedField
 from ..cleaning.settings import Weighed
 from ..units import METRIC, Units
 
@@ -65,11 +65,21 @@ def _warnings(cleaned: CleanedField) -> Iterator[str]:
     kept = int((cleaned.reasons == Reason.KEPT).sum())
     with_grain = int(((field.set_aside == Reason.KEPT) & (field.raw_kg_ha > 0)).sum())
     if not kept:
-        yield "No record was kept, so the map is empty."
+        commonest = Reason(np.bincount(cleaned.reasons).argmax())
+        yield f"No record was kept, so the map is empty. The commonest reason: {commonest.label}."
+        if commonest in (Reason.BELOW_MINIMUM, Reason.ABOVE_MAXIMUM):
+            yield "Check the yield's unit. Limits on the yield are in kg/ha, under any --units."
     elif kept < LEAST_KEPT_SHARE * with_grain:
         yield f"Only {kept / with_grain:.0%} of the records with a yield were kept."
     elif kept < FEW_RECORDS:
         yield f"The map rests on few records: {kept}."
+    if (decimals := field.coarse_decimals) is not None:
+        yield (
+            f"The positions are rounded to {decimals} decimals of a degree, about "
+            f"{111_000 / 10**decimals:,.0f} m, which hides the passes: export them with 6 or more."
+        )
+    elif kept >= FEW_RECORDS and UNORDERED in cleaned.skipped.values():
+        yield "The rows are not in the order driven, so only outliers were removed: add the time."
     crop = find_crop(field.crop)
     if crop and (cleaned.mean_kg_ha or 0) > crop.max_kg_ha:
         yield f"The mean is more than {crop.name} can give: check the yield's unit."

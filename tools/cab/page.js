@@ -57,7 +57,7 @@ function showStatus({ field, counts, alerts, flag }) {
   element("units").textContent = useUsUnits ? "Metric" : "US units";
   const damaged = counts.undecoded ? `, ${counts.undecoded.toLocaleString()} damaged` : "";
   element("counts").textContent =
-    `${(counts.records ?? 0).toLocaleString()} records${damaged}. Provisional until finalized.`;
+    `${(counts.records ?? 0).toLocaleString()} records${damaged} since the last start. Provisional until finalized.`;
 }
 
 function colour(share) {

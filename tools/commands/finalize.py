@@ -64,8 +64,10 @@ def _line(field: dict[str, Any], system: str) -> str:
     from ...offline.units import units_for
 
     units = units_for(system, field["crop"])
-    return (
-        f"{field['name']}: kept {field['kept']:,} of {field['records']:,} records, "
-        f"{units.area.text(field['area_ha'])}, {units.yields.text(field['mean_kg_ha'])}, "
-        f"{units.mass.text(field['mass_kg'])} ({field['basis']})"
-    ) + "".join(f"\n  {warning}" for warning in field["warnings"])
+    line = f"{field['name']}: kept {field['kept']:,} of {field['records']:,} records"
+    if field["kept"]:
+        line += (
+            f", {units.area.text(field['area_ha'])}, {units.yields.text(field['mean_kg_ha'])}, "
+            f"{units.mass.text(field['mass_kg'])} ({field['basis']})"
+        )
+    return "\n  ".join([line, *field["warnings"]])

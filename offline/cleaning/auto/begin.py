@@ -3,6 +3,7 @@
 import numpy as np
 
 from ...field import Field, Reasons
+from ..result import UNORDERED
 from ..settings import CleanSettings
 from .strips import look_abeam
 from .track import Track
@@ -19,7 +20,8 @@ def begin(field: Field, track: Track, settings: CleanSettings, reasons: Reasons)
     working = track.header_down & (raw_kg_ha > 0)
     estimates, skipped = {}, dict.fromkeys(settings.skip, "switched off")
     if not track.in_order:
-        skipped |= dict.fromkeys(TRACK_STEPS, "the records are not in the order driven")
+        why = UNORDERED if field.coarse_decimals is None else "the positions are too coarse"
+        skipped |= dict.fromkeys(TRACK_STEPS, why)
     if len(field.machines[1]) == 1 and not settings.gain:
         skipped.setdefault("machines", "there is only one machine")
 
@@ -27,7 +29,9 @@ def begin(field: Field, track: Track, settings: CleanSettings, reasons: Reasons)
     logged = (width_m > 0.2) & (width_m < 40)
     if settings.width_m is not None or not logged.any():
         full_m = settings.width_m
-        if full_m is None:
+        if full_m is None and not track.in_order:
+            full_m = GUESSED_WIDTH_M
+        elif full_m is None:
             guess_m = np.full(len(track), GUESSED_WIDTH_M)
             spacing_m = look_abeam(track, working, guess_m, guess_m).spacing_m
             full_m = median_of(spacing_m[working], GUESSED_WIDTH_M)

@@ -61,7 +61,8 @@ def draw_map(work: Work, grid: Grid) -> tuple[YieldMap, float]:
         plain = shares.mean_map(work.yield_kg_ha, work.kept)
         values = np.where(count * plain.count > 0, plain.yield_kg_ha, values)
         errors = np.fmax(errors, np.where(count > 0, plain.standard_error_kg_ha, np.nan))
-    mean_kg_ha = np.average(values.ravel()[pixels], weights=cut_m2[pixels] + 1e-9)
+    weights = cut_m2[pixels] + 1e-9 if work.track.in_order else None
+    mean_kg_ha = np.average(values.ravel()[pixels], weights=weights)
     return YieldMap(grid, values, count, errors), float(mean_kg_ha)
 
 

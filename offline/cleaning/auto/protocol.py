@@ -96,7 +96,12 @@ def _impossible(field: Field) -> Reasons:
     # Some terminals never fill the column in, and their positions are fine.
     if no_fix.mean() < 0.9:
         mark(reasons, no_fix, Reason.NO_POSITION)
+    # Rounded to 100 m, positions give no map and no area.
+    if field.coarse_decimals in range(4):
+        reasons[reasons == Reason.KEPT] = Reason.NO_POSITION
     same = [field.x_m, field.y_m, field.raw_kg_ha, field.numbers("time_s"), field.machines[0]]
+    # A copy that is set aside already must not cost its twin too.
+    same.append(reasons)
     mark(reasons, pd.DataFrame(dict(enumerate(same))).duplicated().to_numpy(), Reason.DUPLICATE)
     return reasons
 

@@ -87,7 +87,33 @@ def build_track(field: Field, usable: Flags, mend_jumps: bool = True) -> Track:
     }
     joined["time_s"] = _rising(joined["interval_s"], joined["starts_run"])
     joined["along_m"] = _rising(joined["speed_m_s"] * joined["interval_s"], joined["starts_run"])
-    return Track(**joined)
+    track = Track(**joined)
+    return track if track.in_order and field.coarse_decimals is None else _scattered(field, track)
+
+
+def _scattered(field: Field, track: Track) -> Track:
+    """Lone records, all alike, in an order that the ground decides and the file does not."""
+    x_m, y_m = field.x_m[track.record], field.y_m[track.record]
+    # Rising yields on one spot would pass for a sensor without noise.
+    lot = field.raw_kg_ha[track.record] * np.pi % 1
+    order = np.lexsort((lot, x_m, y_m, x_m // 5, track.machine))
+    ones = np.ones(len(track))
+    return Track(
+        record=track.record[order],
+        machine=track.machine[order],
+        starts_run=ones > 0,
+        jumped=ones < 0,
+        assumed_rate=ones > 0,
+        when_s=np.cumsum(ones),
+        interval_s=ones,
+        speed_m_s=USUAL_SPEED_M_S * ones,
+        header_down=track.header_down[order],
+        points_m=np.column_stack([x_m, y_m])[order],
+        ahead=np.outer(ones, [0, 1]),
+        turn_deg_m=0 * ones,
+        time_s=APART * np.cumsum(ones),
+        along_m=APART * np.cumsum(ones),
+    )
 
 
 def _rising(steps: Floats, starts_run: Flags) -> Floats:

@@ -21,7 +21,10 @@ def judge_zeros(work: Work, grid: Grid) -> None:
     # Whatever the clocks say, ground that gave grain to another pass did not fail.
     barren = look_abeam(track, track.header_down & ~empty, work.width_m, work.full_width_m, True)
     fresh_m = np.minimum(work.abeam.fresh_m, barren.fresh_m)
-    failed = _failed_crop(work, empty, fresh_m > 0.5 * work.width_m, grid)
+    if track.in_order:
+        failed = _failed_crop(work, empty, fresh_m > 0.5 * work.width_m, grid)
+    else:
+        failed = _enclosed(work, empty, grid)
     work.mark(~failed & (empty | (work.yield_kg_ha <= 0)), Reason.ZERO_YIELD)
     cutting = track.header_down & (work.reasons != Reason.ROAD) & (failed | ~empty)
     work.cut_m = np.where(cutting, work.width_m, 0.0)
@@ -63,6 +66,13 @@ def _failed_crop(work: Work, empty: Flags, fresh: Flags, grid: Grid) -> Flags:
     failed = np.zeros(grid.size, bool)
     failed[pixel[sure]] = True
     return candidate & grown(failed.reshape(grid.shape)).ravel()[pixel]
+
+
+def _enclosed(work: Work, empty: Flags, grid: Grid) -> Flags:
+    """With no track to follow, only bare ground that has crop all round it is sure to be failed."""
+    pixel = grid.pixel_of(*work.track.points_m.T)
+    within = _within(pixel[work.kept & ~empty], grid).reshape(grid.shape)
+    return empty & work.kept & grown(within).ravel()[pixel]
 
 
 def _usual_overrun_m(work: Work, in_crop: Flags, empty_m: Floats) -> float:

@@ -116,6 +116,19 @@ def test_records_out_of_order_are_not_taken_for_a_track(order):
     assert cleaned.area_ha == pytest.approx(11.52, rel=0.08)
 
 
+def test_any_wrong_order_gives_one_map_and_keeps_a_failed_patch():
+    log = plain_field.drive("unlogged")[BARE]
+    failed = np.hypot(log.x_m - log.x_m.mean(), log.y_m - log.y_m.mean()) < 40
+    log.loc[failed, "yield_kg_ha"] = 0.0
+    shuffled = log.sample(frac=1, random_state=0)
+    one, other = (
+        auto(plain_field.field_of(rows))
+        for rows in (shuffled, shuffled.sort_values("yield_kg_ha", kind="stable"))
+    )
+    np.testing.assert_allclose(one.map.yield_kg_ha, other.map.yield_kg_ha)
+    assert (one.map.yield_kg_ha < 100).sum() > 30
+
+
 @pytest.mark.parametrize(
     "change",
     [{"yield_kg_ha": 0.0}, {"yield_kg_ha": 1e9}, {"x_m": 1.0, "y_m": 1.0, "speed_m_s": 0.0}],
