@@ -4,6 +4,7 @@ import numpy as np
 
 from ....stream.reasons import Reason
 from ...field import Field, Flags
+from ...fields.groups import numbered
 from .windows import median_of, near, running_mean, spread_of
 from .work import Work
 
@@ -22,7 +23,7 @@ def parked(field: Field, among: Flags) -> Flags:
     """The middle of long halts. Left in the track, hours of them would pass for the usual."""
     spell = field.numbers("time_s") // HALT_S
     among = among & np.isfinite(spell)
-    _, spell = np.unique(field.machines[0][among] * 1e10 + spell[among], return_inverse=True)
+    spell = numbered(field.machines[0][among], spell[among])
     count = np.bincount(spell)
     place = np.bincount(spell, field.x_m[among]) + 1j * np.bincount(spell, field.y_m[among])
     place /= count

@@ -97,22 +97,23 @@ def _scattered(field: Field, track: Track) -> Track:
     # Rising yields on one spot would pass for a sensor without noise.
     lot = field.raw_kg_ha[track.record] * np.pi % 1
     order = np.lexsort((lot, x_m, y_m, x_m // 5, track.machine))
-    ones = np.ones(len(track))
+    ones, every = np.ones(len(track)), np.ones(len(track), bool)
+    speed_m_s = USUAL_SPEED_M_S * ones
     return Track(
         record=track.record[order],
         machine=track.machine[order],
-        starts_run=ones > 0,
-        jumped=ones < 0,
-        assumed_rate=ones > 0,
+        starts_run=every,
+        jumped=~every,
+        assumed_rate=every,
         when_s=np.cumsum(ones),
         interval_s=ones,
-        speed_m_s=USUAL_SPEED_M_S * ones,
+        speed_m_s=speed_m_s,
         header_down=track.header_down[order],
         points_m=np.column_stack([x_m, y_m])[order],
         ahead=np.outer(ones, [0, 1]),
         turn_deg_m=0 * ones,
-        time_s=APART * np.cumsum(ones),
-        along_m=APART * np.cumsum(ones),
+        time_s=_rising(ones, every),
+        along_m=_rising(speed_m_s, every),
     )
 
 

@@ -18,13 +18,7 @@ OVERRUN_M = (14.0, 35.0)
 def judge_zeros(work: Work, grid: Grid) -> None:
     """Keep the zeros of a failed crop, drop the others, and so learn where the header cut."""
     track, empty = work.track, _without_grain(work)
-    # Whatever the clocks say, ground that gave grain to another pass did not fail.
-    barren = look_abeam(track, track.header_down & ~empty, work.width_m, work.full_width_m, True)
-    fresh_m = np.minimum(work.abeam.fresh_m, barren.fresh_m)
-    if track.in_order:
-        failed = _failed_crop(work, empty, fresh_m > 0.5 * work.width_m, grid)
-    else:
-        failed = _enclosed(work, empty, grid)
+    failed = _failed_crop(work, empty, grid) if track.in_order else _enclosed(work, empty, grid)
     work.mark(~failed & (empty | (work.yield_kg_ha <= 0)), Reason.ZERO_YIELD)
     cutting = track.header_down & (work.reasons != Reason.ROAD) & (failed | ~empty)
     work.cut_m = np.where(cutting, work.width_m, 0.0)
@@ -38,9 +32,12 @@ def _without_grain(work: Work) -> Flags:
     return (level_kg_ha < EMPTY * work.typical_kg_ha) & ~unknown
 
 
-def _failed_crop(work: Work, empty: Flags, fresh: Flags, grid: Grid) -> Flags:
+def _failed_crop(work: Work, empty: Flags, grid: Grid) -> Flags:
     """The empty records cut at working speed, on uncut ground, beside others like them."""
     track = work.track
+    # Whatever the clocks say, ground that gave grain to another pass did not fail.
+    barren = look_abeam(track, track.header_down & ~empty, work.width_m, work.full_width_m, True)
+    fresh = np.minimum(work.abeam.fresh_m, barren.fresh_m) > 0.5 * work.width_m
     unsteady = np.isin(work.reasons, [Reason.NEAR_STOP, Reason.SPEED_CHANGE, Reason.POSITION_JUMP])
     working = (work.kept | unsteady) & fresh
     candidate = empty & working
