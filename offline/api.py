@@ -19,7 +19,7 @@ from .cleaning.settings import CleanSettings, Weighed
 from .edits.file import Edit, parse_edits, read_drawn_edits, records_feature
 from .edits.matching import unmatched_edits
 from .fields import split_fields
-from .fields.boundaries import read_boundaries
+from .fields.ground.boundaries import read_boundaries
 from .finalizing import run
 from .finalizing.job import Job
 from .finalizing.maps_folder import sole_use

@@ -11,7 +11,7 @@ from ...stream.geo import METRES_PER_DEGREE
 from ..cleaning.settings import CleanSettings
 from ..edits.file import Edit, parse_edits
 from ..edits.matching import match_edits
-from ..fields.plan import FieldPlan
+from ..fields.ground.plan import FieldPlan
 from ..model.cleaned import CleanedField
 from ..model.field import Field
 from ..model.grid import YieldMap

@@ -14,7 +14,7 @@ import pandas as pd
 from ...stream.errors import InputError, SettingsError
 from ...stream.inputs.read_options import ReadOptions
 from ..edits.file import EDITS, read_edits
-from ..fields.boundaries import Boundaries, read_boundaries
+from ..fields.ground.boundaries import Boundaries, read_boundaries
 from ..model.harvest import SourceInfo
 from ..outputs.saved import SavedField, saved_fields
 from ..outputs.staging import is_kept

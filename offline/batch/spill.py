@@ -15,10 +15,10 @@ from ...stream.arrays import Indices, Reasons
 from ...stream.errors import OutputError
 from ...stream.inputs.read_options import ReadOptions
 from ..fields.assemble import assemble
-from ..fields.boundaries import Boundaries
+from ..fields.ground.boundaries import Boundaries
+from ..fields.ground.plan import FieldPlan, plan_fields
+from ..fields.ground.survey import Survey, merged, survey
 from ..fields.groups import rows_by
-from ..fields.plan import FieldPlan, plan_fields
-from ..fields.survey import Survey, merged, survey
 from ..model.field import Field
 from ..model.harvest import SourceInfo, join_tables, numbers
 from ..outputs.staging import writing_to

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ...stream.arrays import Flags, Floats, Reasons
+from ...stream.corrections.passes.support import Support, find_support
 from ...stream.corrections.pipeline import Corrected
 from ...stream.corrections.removal import Removed, mark
 from ...stream.corrections.settings import Threshold, Thresholds
-from ...stream.corrections.support import Support, find_support
 from ...stream.corrections.windows import median_of
 from ...stream.reasons import Reason
 from .discs import disc_quartiles

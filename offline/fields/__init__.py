@@ -6,10 +6,10 @@ from ...stream.errors import InputError
 from ..model.field import Field
 from ..model.harvest import Harvest
 from .assemble import assemble
-from .boundaries import read_boundaries
+from .ground.boundaries import read_boundaries
+from .ground.plan import plan_fields
+from .ground.survey import survey
 from .groups import rows_by
-from .plan import plan_fields
-from .survey import survey
 
 
 def split_fields(

@@ -13,10 +13,10 @@ from ..model.field import Field
 from ..model.harvest import numbers
 from ..model.polygons import LoggedPolygons, in_metres, packed
 from .basis import by_basis, on_one_basis
-from .cells import FINE
-from .duplicates import find_copies
-from .machines import with_machines
-from .plan import FieldPlan
+from .copies.duplicates import find_copies
+from .ground.cells import FINE
+from .ground.plan import FieldPlan
+from .machines.assignment import with_machines
 from .recordings import by_recording, cells_of
 
 _MOST_LAYERS = 1.6

@@ -8,8 +8,8 @@ from ...stream.arrays import Indices
 from ..batch.field import overlapping, saved_bounds, widened
 from ..batch.runner import Batch
 from ..batch.spill import Chunk, SpilledField
-from ..fields.cells import COARSE, FINE, Keys
-from ..fields.survey import State
+from ..fields.ground.cells import COARSE, FINE, Keys
+from ..fields.ground.survey import State
 from ..outputs.saved import SavedField
 
 _REACH_M = 2 * COARSE.size_m

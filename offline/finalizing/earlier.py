@@ -20,7 +20,7 @@ from ..batch.field import overlapping, saved_bounds, widened
 from ..batch.runner import Batch
 from ..batch.spill import SpilledField
 from ..batch.workers import Failure
-from ..fields.duplicates import held_by
+from ..fields.copies.duplicates import held_by
 from ..model.harvest import join_tables, numbers
 from ..outputs.saved import FIELD_OWNER, SavedField
 from ..outputs.staging import keep_copy, written

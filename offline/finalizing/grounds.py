@@ -5,7 +5,7 @@ import numpy as np
 from ...stream.errors import InputError
 from ...stream.geo import to_degrees
 from ..batch.field import saved_bounds
-from ..fields.grounds import Harvested, name_grounds
+from ..fields.ground.grounds import Harvested, name_grounds
 from ..outputs.saved import SavedField
 from ..outputs.summary import Summary
 

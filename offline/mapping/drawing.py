@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...stream.arrays import Flags, Floats, Indices, Planar
-from ...stream.corrections.footprints import LEAST_SHARE, cover, cut_shares
+from ...stream.corrections.passes.footprints import LEAST_SHARE, cover, cut_shares
 from ...stream.corrections.pipeline import Corrected
 from ...stream.corrections.settings import Thresholds
 from ...stream.corrections.windows import changes

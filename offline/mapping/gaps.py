@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ...stream.arrays import Floats
-from ...stream.corrections.abeam import look_abeam
+from ...stream.corrections.passes.abeam import look_abeam
+from ...stream.corrections.passes.strips import find_crossings
+from ...stream.corrections.passes.widths import PROBE_LINES
 from ...stream.corrections.pipeline import Corrected
 from ...stream.corrections.settings import Threshold, Thresholds
-from ...stream.corrections.strips import find_crossings
-from ...stream.corrections.widths import PROBE_LINES
 from ...stream.grid import PIXEL_HA, grown, shifted_copies
 
 NOTABLE_SHARE, NOTABLE_HA = 0.03, 0.2

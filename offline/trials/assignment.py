@@ -13,7 +13,7 @@ from ...stream.corrections.windows import median_of
 from ...stream.geo import to_metres
 from ...stream.limits import MAX_WIDTH_M, USUAL_WIDTH_M, is_plausible_width
 from ...stream.reasons import Reason
-from ..fields.boundaries import Boundaries
+from ..fields.ground.boundaries import Boundaries
 from ..model.cleaned import CleanedField
 from ..model.field import Field
 from .design import Design

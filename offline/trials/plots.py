@@ -8,7 +8,7 @@ import shapely
 from scipy import ndimage
 
 from ...stream.arrays import Flags, Floats, Indices
-from ...stream.corrections.gains import NIGHT_S
+from ...stream.corrections.gains.levelling import NIGHT_S
 from ..fields.groups import connected, rows_by
 from ..model.cleaned import CleanedField
 from ..model.field import Field

@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from ...stream.errors import SettingsError
-from ..fields.plan import FieldPlan
+from ..fields.ground.plan import FieldPlan
 
 LOCATION_KM = 30
 """Fields linked by steps no longer than this share a location, and its weather."""

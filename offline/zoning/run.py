@@ -14,7 +14,7 @@ from ..batch.field import BatchField, FieldMap
 from ..batch.runner import open_batch, split_settings
 from ..batch.workers import Progress
 from ..cleaning.settings import CleanSettings
-from ..fields.grounds import Harvested, name_grounds
+from ..fields.ground.grounds import Harvested, name_grounds
 from ..model.choices import one_of
 from ..outputs.folders import folder_names
 from ..outputs.reports.page import write_page

@@ -12,25 +12,25 @@ import numpy as np
 from ..arrays import Floats, Indices, Reasons
 from ..limits import crop_ceiling_kg_ha
 from ..reasons import Reason
-from .abeam import Abeam, look_abeam
-from .delay import Delays, find_delays
-from .ends import IN_CROP, trim_pass_ends
-from .flow import MovedFlow, move_flow, rebuild_flow
-from .footprints import Footprints
-from .gains import Gains, level_sensors
+from .delay.estimate import Delays, find_delays
+from .delay.flow import MovedFlow, move_flow, rebuild_flow
+from .delay.mixing import Mixing, correct_mixing
+from .gains.levelling import Gains, level_sensors
 from .log import Log
-from .mixing import Mixing, correct_mixing
-from .motion import judge_motion, parked
-from .overlap import Overlap, correct_overlap
+from .passes.abeam import Abeam, look_abeam
+from .passes.ends import IN_CROP, trim_pass_ends
+from .passes.footprints import Footprints
+from .passes.overlap import Overlap, correct_overlap
+from .passes.strips import find_crossings
+from .passes.widths import Widths, find_widths
+from .passes.zeros import judge_zeros
 from .removal import mark, outside_limits, unusable
 from .settings import CorrectionSettings, Thresholds
 from .steps import STEPS
-from .strips import find_crossings
-from .track import Track
-from .tracking import build_track
-from .widths import Widths, find_widths
+from .track.model import Track
+from .track.motion import judge_motion, parked
+from .track.tracking import build_track
 from .windows import median_of
-from .zeros import judge_zeros
 
 UNORDERED = "the records are not in the order driven"
 """Why the steps that follow the track were skipped."""

@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ...arrays import Flags, Floats, Indices, Reasons
-from ...corrections.footprints import cover
 from ...corrections.log import COLUMNS, Log
+from ...corrections.passes.footprints import cover
+from ...corrections.passes.support import find_support
 from ...corrections.pipeline import Corrected, correct
 from ...corrections.settings import CorrectionSettings
-from ...corrections.support import find_support
 from ...corrections.windows import changes, median_of
 from ...geo import to_metres
 from ...grid import PIXEL_M

@@ -8,12 +8,12 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ...corrections.delay import NO_DELAY_S
-from ...corrections.flow import rebuild_flow
+from ...corrections.delay.estimate import NO_DELAY_S
+from ...corrections.delay.flow import rebuild_flow
+from ...corrections.delay.speed_timing import time_speed_changes
 from ...corrections.log import Log
 from ...corrections.pipeline import Corrected, correct
 from ...corrections.settings import CorrectionSettings
-from ...corrections.speed_timing import time_speed_changes
 from .correcting import copies, interval_s, sampled
 from .field import Field
 from .store import Block, Store

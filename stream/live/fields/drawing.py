@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...arrays import Flags, Floats
-from ...corrections.footprints import Coverage, cut_shares
+from ...corrections.passes.footprints import Coverage, cut_shares
 from ...grid import PIXEL_HA, PIXEL_M, Grid, closed
 
 SUMS = np.dtype(

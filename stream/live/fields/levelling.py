@@ -9,8 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...arrays import Floats, Indices
-from ...corrections.gain_evidence import Difference
-from ...corrections.gains import Gains, solve_gains
+from ...corrections.gains.evidence import Difference
+from ...corrections.gains.levelling import Gains, solve_gains
 from .field import Field
 from .store import Block
 

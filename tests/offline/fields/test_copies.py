@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from yieldstream.offline import read
 from yieldstream.offline.fields import split_fields
-from yieldstream.offline.fields.duplicates import held_by
+from yieldstream.offline.fields.copies.duplicates import held_by
 
 from tests.logs import log, passes, save, track
 from tests.offline.fields.support import FULL, aside, sizes

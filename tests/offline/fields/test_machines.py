@@ -5,7 +5,7 @@ from yieldstream.offline import read
 from yieldstream.offline.fields import split_fields
 from yieldstream.offline.model.harvest import Harvest
 from yieldstream.stream.corrections.log import Log
-from yieldstream.stream.corrections.order import with_track_restored
+from yieldstream.stream.corrections.track.order import with_track_restored
 
 from tests.logs import START, log, passes
 from tests.offline.fields.support import FULL, aside

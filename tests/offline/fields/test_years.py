@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 from yieldstream.offline import read
 from yieldstream.offline.fields import split_fields
-from yieldstream.offline.fields.grounds import Harvested, name_grounds
+from yieldstream.offline.fields.ground.grounds import Harvested, name_grounds
 from yieldstream.stream.errors import SettingsError
 
 from tests.logs import log, passes

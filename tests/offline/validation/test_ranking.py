@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from yieldstream.firmware_sim.scenario import Scenario
 from yieldstream.offline.cleaning.settings import PROTOCOLS, CleanSettings
-from yieldstream.offline.fields.plan import FieldPlan
+from yieldstream.offline.fields.ground.plan import FieldPlan
 from yieldstream.offline.validation import ranking
 from yieldstream.offline.validation.dataset_study import Dataset, analyse
 from yieldstream.offline.validation.datasets import group_fields

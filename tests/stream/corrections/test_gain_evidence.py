@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from yieldstream.stream.corrections.gain_evidence import BETWEEN_MACHINES, SeamModel
-from yieldstream.stream.corrections.seams import DEPTH, Seams
+from yieldstream.stream.corrections.gains.evidence import BETWEEN_MACHINES, SeamModel
+from yieldstream.stream.corrections.passes.seams import DEPTH, Seams
 
 
 @pytest.mark.parametrize(

@@ -6,17 +6,17 @@ import pytest
 import shapely
 from hypothesis import given
 from hypothesis import strategies as st
-from yieldstream.stream.corrections.abeam import look_abeam
-from yieldstream.stream.corrections.agreement import Agreement
-from yieldstream.stream.corrections.delay_fit import fit_delays
-from yieldstream.stream.corrections.footprints import Coverage, cut_shares
-from yieldstream.stream.corrections.line_index import LineIndex
+from yieldstream.stream.corrections.delay.agreement import Agreement
+from yieldstream.stream.corrections.delay.fit import fit_delays
 from yieldstream.stream.corrections.log import Log
+from yieldstream.stream.corrections.passes.abeam import look_abeam
+from yieldstream.stream.corrections.passes.footprints import Coverage, cut_shares
+from yieldstream.stream.corrections.passes.line_index import LineIndex
+from yieldstream.stream.corrections.passes.strips import corners_m, find_crossings
+from yieldstream.stream.corrections.passes.widths import pass_spacing_m
 from yieldstream.stream.corrections.removal import repeated
 from yieldstream.stream.corrections.settings import CorrectionSettings, Threshold
-from yieldstream.stream.corrections.strips import corners_m, find_crossings
-from yieldstream.stream.corrections.tracking import build_track
-from yieldstream.stream.corrections.widths import pass_spacing_m
+from yieldstream.stream.corrections.track.tracking import build_track
 from yieldstream.stream.corrections.windows import median_of, near, running_median
 from yieldstream.stream.errors import SettingsError
 from yieldstream.stream.geo import has_position, utm_epsg

@@ -1,0 +1,1 @@
+"""Records that were given twice are counted once."""

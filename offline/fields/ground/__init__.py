@@ -1,0 +1,1 @@
+"""Which fields there are: by ground, season, crop and name."""

@@ -1,0 +1,130 @@
+"""Tell the harvested areas from the roads between them and the strays around them.
+
+A field is broad: passes lie side by side. A road is one line. So is a field's first lap, but
+that gave a full crop. Sizes are in cells of 20 m.
+"""
+
+import numpy as np
+
+from ....stream.arrays import Flags, Floats, Indices
+from ....stream.geo import offsets_m
+from ..groups import distinct, greatest, mean, numbered, total
+from .cells import COARSE, FINE, Keys, fill_from_nearest
+from .survey import Patches, State
+
+LINK_CELLS = 3
+"""Ground this close is one area: a waterway or a skipped pass does not split a field."""
+EDGE_CELLS = 2
+"""How far past its cut ground a field's own turns reach."""
+SMALL_FIELD_RECORDS = 30
+"""Half a minute of cutting. Less is a stray, or a name or crop that was set too late."""
+YARD_CELLS = 30
+"""1.2 ha. A smaller place without any grain is a yard; a larger one is a failed crop."""
+_JUNCTION_CELLS = 12
+"""Where two roads meet, fewer cells than this look broad."""
+_ARM_CELLS = 20
+"""A single pass of up to 400 m that leaves a field is still that field, however poor."""
+_LONE_PASS_CELLS = 60
+"""1.2 km is a long field's length. A longer line by itself is a field only with a full crop."""
+_LONE_PASS_RECORDS = 100
+"""Grain keeps trickling for up to a minute after a field. Longer than that, it was cut."""
+_LINE_WIDTH_M = 4.0
+"""The scatter across a road, with its two lanes. Two passes side by side scatter more."""
+_MOST_CELLS_OF_A_LINE = 12
+"""Of the 5 by 5 cells around one of its own, a diagonal line two cells wide fills no more."""
+_SPARSE_RECORDS_A_CELL = 2.5
+"""One pass logged every 5 s leaves about this many."""
+_FULL_CROP_RATIO = 2.5
+"""A poor part of a field is within this factor of its usual yield. A trickle on the road is not."""
+_MOST_PASSES_A_CELL = 7
+"""With a header of 3 m. A line with fewer records a cell than that explains was driven fast."""
+
+
+def find_areas(patches: Patches, file: Indices, name: Indices) -> Indices:
+    """Number the patches, all at working speed, by their area, or -1. Name 0 is no name."""
+    keys = FINE.keys(patches.lon, patches.lat)
+    cell = numbered(keys)
+    # A thinned log shows no passes, so its roads cannot be told by their shape.
+    records_in_cell = total(numbered(file, cell), patches.records)
+    sparse = mean(file, records_in_cell, patches.records) < _SPARSE_RECORDS_A_CELL
+    broad = is_broad(patches, keys) & ~sparse
+
+    piece = FINE.pieces(keys[broad], LINK_CELLS)
+    least_cells = np.where(total(piece, patches.grain[broad]) > 0, _JUNCTION_CELLS, YARD_CELLS)
+    large = distinct(piece, cell[broad]) >= least_cells
+    area = np.append(piece[large], -1)[FINE.nearest(keys, keys[broad][large], EDGE_CELLS)]
+
+    outlying = (area < 0) & ((patches.state == State.CUTTING) | broad | sparse)
+    if outlying.any():
+        area[outlying] = _outlying_areas(patches, area, outlying, broad | sparse, file, name)
+    return area
+
+
+def is_broad(patches: Patches, keys: Keys) -> Flags:
+    """Where the cells around a patch do not lie on one line, or are too many for any line."""
+    cells, first, cell = np.unique(keys, return_index=True, return_inverse=True)
+    lon, lat = (mean(cell, values, patches.records)[first] for values in (patches.lon, patches.lat))
+    count, sum_x, sum_y, sum_xx, sum_xy, sum_yy = sums = np.zeros((6, len(cells)))
+    for place in FINE.around(cells, cells, 1):
+        x, y = offsets_m(lon[place], lat[place], lon, lat)
+        for running, term in zip(sums, (1, x, y, x * x, x * y, y * y), strict=True):
+            running += term * (place >= 0)
+    xx, yy = sum_xx - sum_x**2 / count, sum_yy - sum_y**2 / count
+    xy = sum_xy - sum_x * sum_y / count
+    # The smaller eigenvalue of the covariance is the variance across the best line.
+    variance_across = ((xx + yy) / 2 - np.hypot((xx - yy) / 2, xy)) / count
+    broad = variance_across > _LINE_WIDTH_M**2
+    around = sum(place >= 0 for place in FINE.around(cells[~broad], cells, 2))
+    broad[~broad] = around > _MOST_CELLS_OF_A_LINE
+    return broad[cell]
+
+
+def _outlying_areas(
+    patches: Patches, area: Indices, outlying: Flags, broad: Flags, file: Indices, name: Indices
+) -> Indices:
+    """What looks harvested but lies off every broad area joins one, stands alone, or is road."""
+    keys = COARSE.keys(patches.lon, patches.lat)
+    piece = COARSE.pieces(keys[outlying], 1)
+    beside = np.append(area[area >= 0], -1)[COARSE.nearest(keys[outlying], keys[area >= 0], 1)]
+    areas_touched = distinct(piece, beside) - (total(piece, beside < 0) > 0)
+    cell = FINE.keys(patches.lon, patches.lat)
+    cells = distinct(piece, cell[outlying])
+    grain = total(piece, patches.grain[outlying])
+    wide = mean(piece, broad[outlying]) > 0.5
+    full = (
+        mean(piece, _share_in_full_crop(patches, file)[outlying], patches.records[outlying]) > 0.6
+    )
+    # Without a clock, a monitor that holds its last yield on the road shows by its long steps.
+    usual_grain = total(file, patches.grain * ~outlying) / distinct(
+        file, np.where(area < 0, 0, cell)
+    )
+    full &= grain / cells * _MOST_PASSES_A_CELL > usual_grain[outlying]
+
+    # The largest piece of a file or a name is a field however small. So is a quarter of a file.
+    size = np.where(area >= 0, np.inf, 0)
+    size[outlying] = 1 + numbered(grain, total(piece, patches.records[outlying]), -piece)
+    largest_of_file = (size == greatest(file, size))[outlying]
+    largest_of_name = ((size == greatest(name, size)) & (name > 0))[outlying]
+    much_of_file = grain >= np.maximum(5, total(file, patches.grain)[outlying] / 4)
+    short = cells <= _LONE_PASS_CELLS
+    stands_alone = (areas_touched == 0) & (
+        (total(piece, largest_of_file) > 0)
+        | ((wide | short) & (grain > 0) & (total(piece, largest_of_name | much_of_file) > 0))
+        | (wide & (grain >= SMALL_FIELD_RECORDS))
+        | ((short | full) & (cells > 2) & (grain >= _LONE_PASS_RECORDS))
+    )
+    arm = (areas_touched == 1) & (full | (cells <= _ARM_CELLS))
+    # A line from one area to another is a road, unless it has both a full crop and a field's name.
+    named_pass = full & (mean(piece, name[outlying] > 0) > 0.5)
+    joins = (grain > 0) & (areas_touched > 0) & (wide | arm | named_pass)
+    own = np.where(stands_alone, area.max() + 1 + piece, -1)
+    lon, lat = patches.lon[outlying][joins], patches.lat[outlying][joins]
+    own[joins] = fill_from_nearest(beside[joins], lon, lat)
+    return own
+
+
+def _share_in_full_crop(patches: Patches, file: Indices) -> Floats:
+    """The share of a patch's records whose yield is like that of the rest of their file."""
+    usual = total(file, patches.log_yield * patches.grain) / total(file, patches.grain).clip(1)
+    alike = np.abs(patches.log_yield - usual) < np.log(_FULL_CROP_RATIO)
+    return alike * patches.grain / patches.records

@@ -1,0 +1,69 @@
+"""The user's own field polygons."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ....stream.arrays import Floats, Indices
+from ....stream.inputs.columns.cells import label
+from ....stream.inputs.columns.names import match_name
+from ....stream.words import squeezed
+
+_OTHER_NAMES = ("name", "nombre", "nome", "nom", "label", "id")
+"""Columns that name a polygon, where none is called a field."""
+
+
+@dataclass(frozen=True)
+class Boundaries:
+    names: list[str]
+    polygons: NDArray[np.object_]
+    """In degrees, the largest first."""
+
+    def holding(self, lon: Floats, lat: Floats) -> Indices:
+        """For each position the smallest polygon that holds it, or -1."""
+        import shapely
+
+        found = np.full(len(lon), -1)
+        order = np.argsort(lon)
+        bounds = shapely.bounds(self.polygons)
+        firsts = np.searchsorted(lon[order], bounds[:, 0])
+        lasts = np.searchsorted(lon[order], bounds[:, 2], side="right")
+        for number in np.flatnonzero(lasts > firsts):
+            near = order[firsts[number] : lasts[number]]
+            near = near[(lat[near] >= bounds[number, 1]) & (lat[near] <= bounds[number, 3])]
+            found[near[shapely.intersects_xy(self.polygons[number], lon[near], lat[near])]] = number
+        return found
+
+    def ground_of(self, number: int) -> Any:
+        """A polygon without the smaller ones that overlap it, since those take its records."""
+        import shapely
+
+        polygon, smaller = self.polygons[number], self.polygons[number + 1 :]
+        return polygon.difference(shapely.union_all(smaller[shapely.intersects(polygon, smaller)]))
+
+
+def read_boundaries(path: Path | str, crs: str | None = None) -> Boundaries:
+    """From any vector file or zip. Polygons that share a name are one field."""
+    import shapely
+
+    from ...readers.shapes import read_outlines
+
+    outlines, stem = read_outlines(Path(path), crs), Path(path).stem
+    parts: dict[str, list[Any]] = {}
+    for number, (attributes, shape) in enumerate(outlines, 1):
+        name = _name(attributes) or (stem if len(outlines) == 1 else f"{stem} {number}")
+        parts.setdefault(name, []).append(shapely.make_valid(shape))
+    whole = {name: shapely.union_all(shapes) for name, shapes in parts.items()}
+    names = sorted(whole, key=lambda name: -whole[name].area)
+    return Boundaries(names, np.array([whole[name] for name in names], dtype=object))
+
+
+def _name(attributes: dict[str, Any]) -> str | None:
+    columns = [key for key in attributes if getattr(match_name(key), "quantity", "") == "field"]
+    columns += [key for name in _OTHER_NAMES for key in attributes if squeezed(key) == name]
+    values = (attributes[key] for key in columns if attributes[key] is not None)
+    names = (label(f"{value:.15g}" if isinstance(value, float) else str(value)) for value in values)
+    return next(filter(None, names), None)

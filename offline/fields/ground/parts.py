@@ -1,0 +1,127 @@
+"""Split a harvested area into fields: by crop, by cut, and by the names that can be trusted."""
+
+import numpy as np
+
+from ....stream.arrays import Flags, Indices
+from ..groups import connected, distinct, greatest, mean, numbered, total
+from .areas import LINK_CELLS, SMALL_FIELD_RECORDS, is_broad
+from .cells import COARSE, FINE, fill_from_nearest
+from .survey import Patches
+
+MISLABELLED_SHARE = 0.02
+"""A few records count as mislabelled only beside many more. In a tiny file they are a field."""
+_INTERMIXED_SHARE = 0.8
+"""Of two real fields, only the cells along their common edge hold both."""
+_LEFT_OVER_SHARE = 0.3
+"""An operator notices the last field's name within the first laps and passes."""
+
+
+def crops_by_ground(patches: Patches, season: Indices, crop: Indices) -> Indices:
+    """A missing crop (0), or the last field's on a few records, becomes that of the neighbours."""
+    grain = total(numbered(season, crop), patches.grain)
+    mislabelled = grain < np.minimum(
+        SMALL_FIELD_RECORDS, MISLABELLED_SHARE * greatest(season, grain)
+    )
+    return fill_from_nearest(
+        np.where(mislabelled | (crop == 0), -1, crop), patches.lon, patches.lat, season
+    )
+
+
+def cuts_by_ground(patches: Patches, season: Indices, cut: Indices) -> Indices:
+    """The cuts, where they go over the same ground. Side by side, they are one harvest: 0."""
+    if not cut.any():
+        return cut
+    cut = crops_by_ground(patches, season, cut).clip(0)
+    cut_again = distinct(numbered(FINE.keys(patches.lon, patches.lat, season)), cut) > 1
+    return np.where(mean(season, cut_again, patches.records) > 0.5, cut, 0)
+
+
+def fields_by_name(
+    patches: Patches, area: Indices, harvest: Indices, kind: Indices, file: Indices, name: Indices
+) -> Indices:
+    """Number the patches by field. Name 0 is no name: such patches go with the nearest named ones.
+
+    A `harvest` is one season, crop and cut of one area. Its `kind` is the same in every area.
+    """
+    piece, named = _pieces(patches, area, harvest), name > 0
+    part = np.full(len(patches), -1)
+    if named.any():
+        part[named] = _trusted_parts(patches[named], piece[named], file[named], name[named])
+    parted = total(piece, part >= 0) > 0
+    lon, lat = patches.lon[parted], patches.lat[parted]
+    part[parted] = fill_from_nearest(part[parted], lon, lat, piece[parted])
+    return _joined_across_gaps(patches, numbered(piece, part), area, kind, name)
+
+
+def _pieces(patches: Patches, area: Indices, harvest: Indices) -> Indices:
+    """Two wheat fields with barley between them share an area, but do not touch."""
+    shared = total(harvest) < total(area)
+    lon, lat, among = patches.lon[shared], patches.lat[shared], harvest[shared]
+    found = FINE.pieces(FINE.keys(lon, lat, among), LINK_CELLS)
+    # A scrap that lies apart, such as a corner cut last, goes with the nearest piece.
+    found[total(found, patches.grain[shared]) < 3 * SMALL_FIELD_RECORDS] = -1
+    piece = np.zeros_like(harvest)
+    piece[shared] = fill_from_nearest(found, lon, lat, among)
+    return numbered(harvest, piece)
+
+
+def _trusted_parts(patches: Patches, piece: Indices, file: Indices, name: Indices) -> Indices:
+    """Number the named patches by field, with -1 where the name is not that of a field."""
+    lon, lat = patches.lon, patches.lat
+    part = COARSE.pieces(COARSE.keys(lon, lat, numbered(piece, name)), 1)
+    if part.max() + 1 == len(np.unique(piece)):
+        return part
+    # Names that alternate pass by pass are those of loads or of machines, all in one field.
+    intermixed = _intermixed(patches, piece, part)
+    part[intermixed] = part.max() + 1 + FINE.pieces(FINE.keys(lon, lat, piece)[intermixed], 1)
+
+    # A headland that was cut before the name was set lies around the rest.
+    middle = FINE.keys(mean(part, lon), mean(part, lat), piece)
+    keys = FINE.keys(lon, lat, piece)
+    hollow = np.isin(middle, keys) & (total(part, keys == middle) == 0)
+    headland = hollow & (mean(part, _meets_another(patches, piece, part, 1)) > 0.5)
+
+    grain = total(part, patches.grain)
+    share = grain / total(piece, patches.grain).clip(1)
+    mostly_elsewhere = grain < greatest(numbered(file, name, patches.year), grain)
+    left_over = mostly_elsewhere & (share < _LEFT_OVER_SHARE)
+    mislabelled = (grain < SMALL_FIELD_RECORDS) & (share < MISLABELLED_SHARE)
+    return np.where(
+        _intermixed(patches, piece, part) | headland | left_over | mislabelled, -1, part
+    )
+
+
+def _intermixed(patches: Patches, piece: Indices, part: Indices) -> Flags:
+    """The parts that lie among others, or are a single pass along another."""
+    among, along = (
+        mean(part, _meets_another(patches, piece, part, reach)) > _INTERMIXED_SHARE
+        for reach in (0, 1)
+    )
+    narrow = mean(part, is_broad(patches, FINE.keys(patches.lon, patches.lat, part))) < 0.5
+    return among | (along & narrow)
+
+
+def _meets_another(patches: Patches, piece: Indices, part: Indices, reach: int) -> Flags:
+    """Where a patch has another part within `reach` cells."""
+    cells, cell = np.unique(FINE.keys(patches.lon, patches.lat, piece), return_inverse=True)
+    only_part = np.zeros(len(cells), dtype=np.intp)
+    only_part[cell] = part
+    only_part[cell[only_part[cell] != part]] = -1
+    meets = only_part < 0
+    for place in FINE.around(cells, cells, reach):
+        meets |= (place >= 0) & (only_part[place] != only_part)
+    return meets[cell]
+
+
+def _joined_across_gaps(
+    patches: Patches, part: Indices, area: Indices, kind: Indices, name: Indices
+) -> Indices:
+    """A name that goes on across a lane or a stream makes one field of both sides."""
+    own_name = (name > 0) & (
+        total(numbered(part, name), patches.grain) > total(part, patches.grain) / 2
+    )
+    lon, lat, among = patches.lon[own_name], patches.lat[own_name], part[own_name]
+    near = COARSE.pieces(COARSE.keys(lon, lat, numbered(kind, name)[own_name]), 1)
+    first = np.unique(near, return_index=True)[1][near]
+    across = area[own_name] != area[own_name][first]
+    return connected(part.max() + 1, among[across], among[first][across])[part]

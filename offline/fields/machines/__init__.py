@@ -1,0 +1,1 @@
+"""Which machine drove each record, and in what order."""

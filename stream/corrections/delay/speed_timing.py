@@ -1,0 +1,51 @@
+"""The flow delay as the changes of speed show it, before any passes adjoin.
+
+When a machine speeds up, slows down or lifts its header, the flow follows one delay later. With
+flow F and rate of cutting R = speed × width, each over its median, the delay d minimises
+
+    Σ ρ(ΔF(t + d) − ΔR(t)) − ρ(ΔF(t + d)),    ρ(x) = ln(1 + x² / `NOISE`²)
+
+On real logs this lies about 2 s from the delay that adjoining passes show: drivers also slow down
+for a heavy crop, and a lag in the positions goes unseen. So it serves as a first guess only.
+"""
+
+import numpy as np
+
+from ...arrays import Flags, Floats
+from ..track.model import Track
+from ..windows import median_of
+from .agreement import TICK_S, on_ticks
+from .fit import SHIFTS_S, minimum_depth
+
+CHANGE_S = 8.0
+"""A change is taken over this time: longer than the mixing, and too short for the crop to vary."""
+NOISE = 0.15
+"""Of the usual flow: how much it changes in that time for other causes."""
+SPELL_S = 60.0
+"""Spells this long share no change of speed, so their errors are independent."""
+
+
+def time_speed_changes(
+    track: Track, flow_kg_s: Floats, width_m: Floats, own: Flags
+) -> tuple[float, float]:
+    """The delay of one machine's `own` records, and its minimum's depth in standard errors."""
+    middle_s, interval_s = track.time_s - track.interval_s / 2, median_of(track.interval_s[own])
+    span, shifts = round(CHANGE_S / TICK_S), (SHIFTS_S / TICK_S).astype(np.intp)
+
+    def changes_of(rate: Floats) -> Floats:
+        even = on_ticks(track, middle_s, np.where(own, rate, np.nan), interval_s)
+        return (even[span:] - even[:-span]) / median_of(even[even > 0])
+
+    by_speed = changes_of(track.speed_m_s * width_m * track.header_down)
+    ticks = np.flatnonzero(np.isfinite(by_speed))
+    spell = np.unique(ticks // (SPELL_S / TICK_S), return_inverse=True)[1]
+    by_flow = np.append(changes_of(flow_kg_s), np.full(np.ptp(shifts), np.nan))
+
+    def loss(shift: int) -> Floats:
+        later = by_flow[ticks + shift]
+        ratio = (NOISE**2 + (later - by_speed[ticks]) ** 2) / (NOISE**2 + later**2)
+        return np.bincount(spell, np.nan_to_num(np.log(ratio))).astype(np.float64)
+
+    by_spell = np.array([loss(shift) for shift in shifts])
+    best = int(np.argmin(by_spell.sum(axis=1)))
+    return SHIFTS_S[best].item(), minimum_depth(by_spell, best, np.ones(len(shifts), bool))

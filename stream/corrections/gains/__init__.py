@@ -1,0 +1,1 @@
+"""Each flow sensor's gain: levelled across seams, and calibrated from weighed loads."""

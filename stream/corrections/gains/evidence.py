@@ -1,0 +1,151 @@
+"""What the steps across their seams say of two flow sensors' gains.
+
+A seam's step is the log ratio g of the two gains, plus a deviation:
+
+    step − β · slopes = g + e,    e ~ (1 − w) N(0, s²) + w · (a treated strip's or a variety's step)
+
+The spread s, the share w and the weights β of the steps beside it are learnt from the seams within
+one sensor's own passes, where g is 0. So a step counts as far as it is unusual for this field, and
+no size is too large to be a gain. The posterior of g is computed on a grid.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ...arrays import Floats
+from ..passes.seams import DEPTH, Seams
+from ..windows import median_of
+
+LOG_RATIOS = np.arange(-0.8, 0.801, 0.0025)
+"""The values of g that are tried: up to one sensor reading twice the other."""
+SPREADS = 0.005 * 1.4 ** np.arange(10)
+"""The values of s that are tried. Real logs' passes differ by 0.4 to 9%."""
+OUTLIER_SHARES, OUTLIER_SHARE_PRIOR = np.array([0.03, 0.25, 0.6]), np.array([0.8, 0.1, 0.1])
+"""The values of w: an ordinary field, and trials with wide strips and with narrow ones."""
+OUTLIER_SD = 0.2
+"""The size of a variety's or a treatment's effect, as a log ratio."""
+SLOPE_WEIGHTS = (
+    *(np.eye(DEPTH)[0] * weight for weight in (0.0, 0.5, 1.0)),
+    *(-2 * memory ** np.arange(1, DEPTH + 1) for memory in (0.2, 0.4, 0.6)),
+)
+"""The values of β. Where the crop varies smoothly across the passes, its slope is taken off. Where
+each pass has an error of its own, negative weights average several passes on each side."""
+MIN_SEAMS_FOR_SLOPE = 6
+USUAL_SEAM_M, LASTING_SHARE = 300.0, 0.4
+"""s holds for a seam of this length. This share of its variance lasts all along a seam, as overlap
+does; the rest falls as 1 / length."""
+LEAST_DIFFERENCE = 0.015
+"""Sensors closer than this count as alike: it is less than any calibration achieves."""
+_MAX_SEAMS = 200
+"""Of one kind. The longest are used; more add time and no precision that matters."""
+
+
+class Prior(NamedTuple):
+    alike: float
+    """The chance that the two sensors read alike."""
+    sd: float
+    """The scale of their difference otherwise, as a log ratio."""
+
+
+BETWEEN_MACHINES = Prior(0.3, 0.12)
+"""Each machine has a calibration of its own. Two real ones on one field were 27% apart."""
+BETWEEN_DAYS = Prior(0.5, 0.1)
+"""A sensor mostly holds overnight, unless it is recalibrated or cleaned, or the grain has dried."""
+
+
+class Difference(NamedTuple):
+    log_ratio: float
+    error: float
+    """The posterior's mean and standard deviation."""
+    chance_unequal: float
+    step: float
+    """The mean step across the seams, as measured."""
+    seams: float
+    """How many seams of equal length that rests on."""
+    length_m: float
+
+
+class SeamModel:
+    """The deviations that this field's seams show where no gain changes."""
+
+    def __init__(self, seams: Seams) -> None:
+        own = _longest(seams, seams.sensors[:, 0] == seams.sensors[:, 1])
+        self._slope_weights = SLOPE_WEIGHTS[0]
+        if len(own.step) >= MIN_SEAMS_FOR_SLOPE:
+            self._slope_weights = min(
+                SLOPE_WEIGHTS, key=lambda weight: _capped_size(own.step - own.slopes @ weight)
+            )
+        deviations = own.step - own.slopes @ self._slope_weights
+        self._strip_steps = deviations[
+            np.abs(deviations) > max(5 * median_of(abs(deviations)), 0.1)
+        ]
+        fit = self._log_likelihood(deviations[None], own.length_m)[..., 0]
+        self._log_prior = fit + np.log(OUTLIER_SHARE_PRIOR)
+
+    def difference(self, seams: Seams, first: int, second: int, prior: Prior) -> Difference:
+        own = _longest(seams, (seams.sensors == [first, second]).all(axis=1))
+        steps = _past_odd_passes(own) - own.slopes @ self._slope_weights
+        fit = self._log_likelihood(steps - LOG_RATIOS[:, None], own.length_m)
+        fit += self._log_prior[..., None]
+        posterior = np.exp(fit - fit.max()).sum(axis=(0, 1))
+        # Student's t with two degrees of freedom: calibrations are now and then far off.
+        unequal = (2 + (LOG_RATIOS / prior.sd) ** 2) ** -1.5 / prior.sd
+        posterior *= (
+            prior.alike * _normal(LOG_RATIOS, LEAST_DIFFERENCE / 3) + (1 - prior.alike) * unequal
+        )
+        posterior /= posterior.sum()
+        # The median, unlike the mean, is not pulled by the small chance of another explanation.
+        median = LOG_RATIOS[np.searchsorted(np.cumsum(posterior), 0.5)]
+        return Difference(
+            log_ratio=float(median),
+            error=float(np.sqrt(posterior @ (LOG_RATIOS - median) ** 2)) + 1e-3,
+            chance_unequal=float(posterior[np.abs(LOG_RATIOS) > LEAST_DIFFERENCE].sum()),
+            step=float(np.average(own.step, weights=own.length_m)),
+            seams=float(own.length_m.sum() ** 2 / (own.length_m**2).sum()),
+            length_m=float(own.length_m.sum()),
+        )
+
+    def _log_likelihood(self, deviations: Floats, length_m: Floats) -> Floats:
+        """From (rows, seams) to (spreads, outlier shares, rows)."""
+        outlier = _normal(LOG_RATIOS, OUTLIER_SD)
+        if len(self._strip_steps) > 2:
+            # Steps that show between one sensor's own passes may lie on these seams too.
+            seen = _normal(np.abs(LOG_RATIOS)[:, None] - np.abs(self._strip_steps), 0.03) / 2
+            outlier = (outlier + 3 * seen.mean(axis=1)) / 4
+        outlier = np.interp(deviations, LOG_RATIOS, outlier)
+        widening = np.sqrt(LASTING_SHARE + (1 - LASTING_SHARE) * USUAL_SEAM_M / length_m)
+        share = OUTLIER_SHARES[:, None, None]
+        return np.array(
+            [
+                np.log((1 - share) * _normal(deviations, sd * widening) + share * outlier).sum(
+                    axis=2
+                )
+                for sd in SPREADS
+            ]
+        )
+
+
+def _past_odd_passes(seams: Seams) -> Floats:
+    """The steps, taken on to the next pass where the one on the seam stands out from both sides.
+
+    Such a pass is a treated strip, or narrower than it seems, and says nothing of its sensor.
+    """
+    back = seams.edges.sum(axis=1) / np.count_nonzero(seams.edges, axis=1).clip(1)
+    is_odd = (seams.edges * seams.step[:, None] <= 0).all(axis=1)
+    is_odd &= np.abs(seams.step + back) < np.abs(seams.step)
+    return seams.step + back * is_odd
+
+
+def _longest(seams: Seams, among: np.ndarray) -> Seams:
+    rows = np.flatnonzero(among)
+    rows = rows[np.argsort(-seams.length_m[rows], kind="stable")[:_MAX_SEAMS]]
+    return Seams._make(column[rows] for column in seams)
+
+
+def _capped_size(deviations: Floats) -> float:
+    return float(np.minimum(np.abs(deviations), OUTLIER_SD / 2).mean())
+
+
+def _normal(values: Floats, sd: float | Floats) -> Floats:
+    return np.exp(-0.5 * (values / sd) ** 2) / (sd * np.sqrt(2 * np.pi))

@@ -1,0 +1,214 @@
+"""Levelling: each machine's flow sensor has a gain of its own, which can change overnight.
+
+The ratio of two machines' means would erase a real difference between the parts that they cut. So
+the gains come from the steps in yield where their passes adjoin. A *sensor* here is one machine on
+one day.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from ...arrays import Flags, Floats, Indices
+from ..log import Log
+from ..passes.abeam import Abeam
+from ..passes.seams import Seams, measure_seams
+from ..settings import CorrectionSettings
+from ..track.model import Track
+from .evidence import BETWEEN_DAYS, BETWEEN_MACHINES, Difference, SeamModel
+
+NIGHT_S = 4 * 3_600
+"""A longer pause in a machine's log begins a new day. No meal or unloading takes as long."""
+MAX_DAYS = 30
+"""Of one machine on one field. More than this is a broken clock."""
+SURE = 0.75
+"""The chance that two sensors differ, above which the field is levelled. Leaving a true step
+costs as much as levelling a false one, but a correction needs odds of three to one."""
+NOTABLE_STEP, NOTABLE_M, NOTABLE_SHARE = 0.08, 100.0, 0.05
+"""A step on a lone seam that is left is named from this size and length, where each side has this
+share of the field. A lesser one does not show on a map."""
+_FIXED_WEIGHT = 1e6
+
+Differences = dict[tuple[int, int], Difference]
+
+
+class Gains(NamedTuple):
+    """A gain is how much too high a sensor read. Yields are divided by it."""
+
+    per_record: Floats
+    error: Floats
+    """Per record, the gain's relative standard error, whether it was levelled or not."""
+    by_machine: Floats
+    """The mean over its days."""
+    by_day: dict[int, list[float]]
+    """For each machine whose gain was estimated, that of each of its days."""
+    sensor: Indices
+    """Per record, counted from 0."""
+    differences: Differences
+    """For each two sensors that adjoin."""
+    warnings: tuple[str, ...] = ()
+
+    @classmethod
+    def none(cls, machines: int, records: int) -> "Gains":
+        ones, zeros = (np.broadcast_to(value, records) for value in (1.0, 0.0))
+        return cls(ones, zeros, np.ones(machines), {}, np.broadcast_to(0, records), {})
+
+
+def level_sensors(
+    log: Log,
+    track: Track,
+    abeam: Abeam,
+    passes: Indices,
+    relative_yield: Floats,
+    swath_m: Floats,
+    settings: CorrectionSettings,
+) -> Gains:
+    """`relative_yield` is over the typical, and NaN for a removed record.
+
+    Only ratios can be measured. Unless the settings fix a gain, the machines' gains average 1.
+    """
+    sensor = _sensors(log, track)
+    machine = np.zeros(sensor.max() + 1, np.intp)
+    machine[sensor] = track.machine
+    fixed = np.array([settings.gain.get(name, np.nan) for name in log.machine_names])
+    if len(machine) == 1 and np.isnan(fixed).all():
+        return Gains.none(len(fixed), len(track))
+    treatment = log["treatment"][track.record]
+    seams = measure_seams(track, abeam, passes, relative_yield, sensor, treatment)
+    differences = _differences(seams, machine, np.isfinite(fixed))
+    area_m2 = np.bincount(sensor, swath_m * track.step_m).astype(np.float64) + 1e-9
+    gain, measured = solve_gains(differences, machine, fixed, area_m2)
+    days = _day_shares(machine, len(fixed), area_m2)
+    by_machine = np.where(np.isfinite(fixed), fixed, np.where(days.any(axis=1), days @ gain, 1.0))
+    return Gains(
+        per_record=gain[sensor],
+        error=_errors(differences, area_m2)[sensor],
+        by_machine=np.where(np.isfinite(fixed), fixed, by_machine.round(3)),
+        by_day={m: gain[machine == m].round(3).tolist() for m in set(machine[measured].tolist())},
+        sensor=sensor,
+        differences=differences,
+        warnings=_lone_seams(differences, gain, area_m2, _names(machine, log.machine_names)),
+    )
+
+
+def _sensors(log: Log, track: Track) -> Indices:
+    """Number the records by machine, and then by day."""
+    sensor, time_s = np.zeros(len(track), np.intp), log["time_s"][track.record]
+    time_s = np.where(np.isnan(time_s), 86_400 * log["day"][track.record], time_s)
+    count = 0
+    for machine in np.unique(track.machine):
+        own = np.flatnonzero(track.machine == machine)
+        # A record without a time goes with the one before it.
+        timed = np.maximum.accumulate(np.where(np.isfinite(time_s[own]), own, own[0]))
+        moments_s = np.sort(time_s[timed])
+        mornings_s = moments_s[1:][np.diff(moments_s) > NIGHT_S]
+        mornings_s = mornings_s[: 0 if len(mornings_s) >= MAX_DAYS else None]
+        sensor[own] = count + np.searchsorted(mornings_s, np.nan_to_num(time_s[timed]), "right")
+        count += len(mornings_s) + 1
+    return sensor
+
+
+def _differences(seams: Seams, machine: Indices, is_fixed: Flags) -> Differences:
+    """For each two sensors that adjoin, unless the user has fixed their two machines' gains."""
+    model, differences = SeamModel(seams), {}
+    for first, second in np.unique(seams.sensors, axis=0).tolist():
+        one_machine = machine[first] == machine[second]
+        if first != second and (one_machine or not is_fixed[machine[[first, second]]].all()):
+            prior = BETWEEN_DAYS if one_machine else BETWEEN_MACHINES
+            differences[first, second] = model.difference(seams, first, second, prior)
+    return differences
+
+
+def _is_levelled(differences: Differences) -> bool:
+    return any(each.chance_unequal > SURE for each in differences.values())
+
+
+def _day_shares(machine: Indices, machines: int, area_m2: Floats) -> Floats:
+    """A row per machine, with each sensor's share of the area that the machine cut."""
+    days = (machine == np.arange(machines)[:, None]) * area_m2
+    return days / np.maximum(days.sum(axis=1, keepdims=True), 1e-300)
+
+
+def solve_gains(
+    differences: Differences, machine: Indices, fixed: Floats, area_m2: Floats
+) -> tuple[Floats, Flags]:
+    """Weighted least squares on the sensors' log gains. Also tells which were measured.
+
+    `fixed` is by machine, with NaN for a gain that is not known.
+    """
+    differences = differences if _is_levelled(differences) else {}
+    unit, days = np.eye(len(machine)), _day_shares(machine, len(fixed), area_m2)
+    rows = [(unit[a] - unit[b]) / each.error for (a, b), each in differences.items()]
+    targets = [each.log_ratio / each.error for each in differences.values()]
+    measured = np.isin(machine, machine[np.array(list(differences), np.intp)])
+    # A day that adjoins nothing keeps the gain of the machine's other days.
+    for a, b in pairwise(range(len(machine))):
+        if machine[a] == machine[b] and (a, b) not in differences:
+            rows.append((unit[a] - unit[b]) / BETWEEN_DAYS.sd)
+            targets.append(0.0)
+    for each in np.flatnonzero(np.isfinite(fixed)):
+        rows.append(days[each] * _FIXED_WEIGHT)
+        targets.append(np.log(fixed[each]) * _FIXED_WEIGHT)
+    if not rows:
+        return np.ones(len(machine)), measured
+    gain = np.exp(np.linalg.lstsq(np.array(rows), np.array(targets))[0].round(9))
+    voting = np.unique(machine[measured])
+    if len(voting) and np.isnan(fixed[voting]).all():
+        # No sensor is known to be the right one. Each machine has a vote, less if it cut little.
+        cut_m2 = np.bincount(machine, area_m2)[voting]
+        votes = np.minimum(cut_m2, cut_m2.mean() / 2)
+        gain[measured] /= np.average(days[voting] @ gain, weights=votes)
+    return gain, measured
+
+
+def _errors(differences: Differences, area_m2: Floats) -> Floats:
+    """Each sensor's standard error against the field's mean gain.
+
+    A difference that was left in the map counts in full, as an error.
+    """
+    unit, levelled = np.eye(len(area_m2)), _is_levelled(differences)
+    precision = np.zeros_like(unit)
+    for (a, b), each in differences.items():
+        variance = each.error**2 + (0 if levelled else each.log_ratio**2)
+        precision += np.outer(unit[a] - unit[b], unit[a] - unit[b]) / variance
+    from_mean = unit - area_m2 / area_m2.sum()
+    return np.sqrt(np.abs(np.diag(from_mean @ np.linalg.pinv(precision) @ from_mean.T)))
+
+
+def _names(machine: Indices, machine_names: Sequence[str]) -> list[str]:
+    day = np.arange(len(machine)) - np.searchsorted(machine, machine) + 1
+    return [
+        f"day {number} of machine {machine_names[own]}"
+        if (machine == own).sum() > 1
+        else f"machine {machine_names[own]}"
+        for own, number in zip(machine.tolist(), day.tolist(), strict=True)
+    ]
+
+
+def _lone_seams(
+    differences: Differences, gain: Floats, area_m2: Floats, names: list[str]
+) -> tuple[str, ...]:
+    """One seam cannot tell a sensor's gain from a change of variety along the same line."""
+    warnings = []
+    for (a, b), each in differences.items():
+        applied = abs(np.log(gain[a] / gain[b]))
+        others = sum(d.seams for pair, d in differences.items() if {a, b} & set(pair)) - each.seams
+        lone = each.seams < 2 and (others < 4 or len(differences) == len(names) - 1)
+        shows = abs(each.step) > NOTABLE_STEP and each.length_m > NOTABLE_M
+        shows &= min(area_m2[a], area_m2[b]) > NOTABLE_SHARE * area_m2.sum()
+        if lone and (applied > NOTABLE_STEP / 2 or shows):
+            high, low = (names[a], names[b]) if each.step > 0 else (names[b], names[a])
+            done = (
+                "It was levelled as a difference of the flow sensors. If the variety or the "
+                "treatment changes there, give --skip machines."
+                if applied > abs(each.step) / 2
+                else "It was left in the map, since passes here often differ as much. "
+                "If the sensors of two machines caused it, give --gain."
+            )
+            warnings.append(
+                f"The yield steps up by {np.expm1(abs(each.step)):.0%} from {low} to {high}, along "
+                f"the one line where they meet. {done}"
+            )
+    return tuple(warnings)

@@ -1,0 +1,1 @@
+"""The passes on the ground: widths, overlap, pass ends and the seams between passes."""

@@ -1,0 +1,1 @@
+"""Each machine's track: order, clock, positions, speed, heading and turns."""
