@@ -52,3 +52,7 @@ class Record(NamedTuple):
     """Direction of travel as logged, clockwise from north."""
     cut: str | None = None
     """Which cut of the season, for a crop that is harvested several times."""
+    variety: str | None = None
+    load: str | None = None
+    """The log's own name for the load that the record belongs to."""
+    protein_pct: float | None = None

@@ -14,7 +14,7 @@ from ...stream.inputs.columns.table import Columns, Texts
 from ...stream.record import Record
 
 REQUIRED = ("lon", "lat", "yield_kg_ha", "basis")
-COLUMNS = ("source", "record", "log", *Record._fields)
+COLUMNS = ("source", "record", "log", *Record._fields, "stated_field")
 
 
 @dataclass
@@ -37,6 +37,8 @@ class SourceInfo:
     totals: list[dict[str, Any]] = field(default_factory=list)
     """The monitor's own counters, per task: `task`, `field`, `mass_kg` (wet), `area_ha`, the
     `logged_mass_kg` that its flow adds up to, and its `records` from `first_record` on."""
+    loads: list[dict[str, Any]] = field(default_factory=list)
+    """The weighed loads that a journal carries."""
     journal_spans: list[dict[str, Any]] = field(default_factory=list)
     """The unbroken runs of record numbers in a journal, from which missing records are found."""
     skipped: str | None = None
@@ -57,7 +59,8 @@ class Harvest:
 
     Numbers are float64 with NaN, `header_down` too; texts are categorical; `footprint` holds WKB
     or `None`. Of the fields, only `lon`, `lat`, `yield_kg_ha` and `basis` are always there.
-    In a journal, `log` names the file that a record was replayed from.
+    In a journal, `log` names the file that a record was replayed from. `stated_field` is
+    a field's name that the user stated, which overrules the logged `field`.
     """
     sources: list[SourceInfo]
 
@@ -79,7 +82,7 @@ def harvest_table(columns: Columns, source: str, first_record: int = 0) -> pd.Da
         "source": _categorical(Texts.same(source, rows)),
         "record": columns.get("record", np.arange(first_record, first_record + rows)),
     }
-    for name in (name for name in ("log", *Record._fields) if name in columns):
+    for name in (name for name in COLUMNS if name in columns and name not in table):
         column = columns[name]
         if name == "footprint":
             column = pd.Series(np.array(column.labels, object)[column.codes], dtype=object)

@@ -24,7 +24,7 @@ CARRIED = (
     *("date", "basis", "standard_moisture_pct", "machine", "crop"),
     *("moisture_pct", "flow_kg_s", "speed_m_s", "width_m", "header_down"),
     *("interval_s", "distance_m", "pass_number", "sequence", "fix_quality"),
-    *("elevation_m", "heading_deg", "cut", "log", "driven"),
+    *("elevation_m", "heading_deg", "cut", "variety", "load", "protein_pct", "log", "driven"),
 )
 """With these, the records can be read back and cleaned again."""
 _ROWS_AT_ONCE = 100_000

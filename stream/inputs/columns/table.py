@@ -51,7 +51,10 @@ class Texts(NamedTuple):
 Columns = dict[str, Any]
 """By `Record` field: `Floats` with NaN where nothing was told, or `Texts` with `None`."""
 
-TEXT_FIELDS = ("machine", "field", "crop", "basis", "date", "footprint", "cut", "log")
+TEXT_FIELDS = (
+    *("machine", "field", "crop", "basis", "date", "footprint", "cut", "variety", "load"),
+    *("log", "stated_field"),
+)
 _WHOLE_FIELDS = {"header_down": bool, "pass_number": int, "sequence": int, "fix_quality": int}
 
 
