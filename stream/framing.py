@@ -5,13 +5,14 @@ that (u32), little-endian. A reader that meets damage searches on for the next m
 """
 
 import zlib
+from mmap import mmap
 from typing import Any
 
 import msgpack
 
 from .errors import LimitError
 
-_HEAD_BYTES = 4
+HEAD_BYTES = 4
 _CRC_BYTES = 4
 # The CRC-32 of any bytes followed by their own little-endian CRC-32.
 _CRC_RESIDUE = 0x2144DF1C
@@ -44,14 +45,20 @@ class Framing:
         """Ends the input. A damaged length may have been holding intact frames back."""
         return self._split(self._waiting, more_may_come=False)
 
+    def frame_at(self, data: bytes | mmap, start: int) -> list[Any] | None:
+        """The array of the frame that begins at `start`, if an intact one does."""
+        if data[start : start + 2] != self._marker:
+            return None
+        return _open(data[start : frame_end(data, start)])
+
     def _split(self, data: bytes, more_may_come: bool) -> list[list[Any] | bytes]:
         found: list[list[Any] | bytes] = []
         done = search = 0
         keep = len(data) - (more_may_come and data.endswith(self._marker[:1]))
         while (start := data.find(self._marker, search)) >= 0:
             search = start + 1
-            length = int.from_bytes(data[start + 2 : start + _HEAD_BYTES], "little")
-            end = start + _HEAD_BYTES + length + _CRC_BYTES
+            length = int.from_bytes(data[start + 2 : start + HEAD_BYTES], "little")
+            end = start + HEAD_BYTES + length + _CRC_BYTES
             if length > self._max_payload_bytes:
                 continue
             if end > len(data):
@@ -69,11 +76,17 @@ class Framing:
         return found
 
 
+def frame_end(data: bytes | mmap, start: int) -> int:
+    """Where the frame that begins at `start` ends, by the length in its head."""
+    length = int.from_bytes(data[start + 2 : start + HEAD_BYTES], "little")
+    return start + HEAD_BYTES + length + _CRC_BYTES
+
+
 def _open(frame: bytes) -> list[Any] | None:
     if zlib.crc32(frame) != _CRC_RESIDUE:
         return None
     try:
-        values = msgpack.unpackb(frame[_HEAD_BYTES:-_CRC_BYTES])
+        values = msgpack.unpackb(frame[HEAD_BYTES:-_CRC_BYTES])
     except ValueError:
         return None
     return values if type(values) is list else None

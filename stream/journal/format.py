@@ -13,9 +13,10 @@ VERSION = 1
 kinds of frame, keys of the settings, and values at the end of a record."""
 SUFFIX = ".ysj"
 MARKER = b"\xc1J"
-RECORD, SETTINGS, UNDECODED = range(3)
+RECORD, SETTINGS, UNDECODED, STATEMENT = range(4)
 SETTINGS_START = bytes([0x93, SETTINGS, VERSION])
 """How the payload of a plain settings frame begins, so that one can be found without parsing."""
+STATEMENT_START = bytes([0x93, STATEMENT, VERSION])
 _RECORD_END = 2 + len(Record._fields)
 _USUAL_FIELDS = Record._fields.index("basis") + 1
 _UNUSUAL_UNTOLD = (None,) * (len(Record._fields) - _USUAL_FIELDS)

@@ -11,9 +11,10 @@ from mmap import ACCESS_READ, mmap
 from pathlib import Path
 from typing import Any
 
+from ..framing import HEAD_BYTES
 from .format import (
-    MARKER,
     SETTINGS_START,
+    STATEMENT_START,
     Entry,
     Settings,
     is_record,
@@ -22,6 +23,7 @@ from .format import (
     to_entry,
     to_frame,
 )
+from .statements import Statement, to_statement
 
 _CHUNK_BYTES = 1 << 17
 _PEEK_BYTES = 1 << 10
@@ -106,6 +108,25 @@ def own_journal(folder: Path, box: str | None, id: str | None = None) -> Journal
     return max(find_journals(segment_paths(folder), quick=True), key=rank, default=Journal())
 
 
+def stored_statements(pieces: Iterable[Piece]) -> Iterator[Statement]:
+    """The driver's statements in some pieces of one journal. The records are not parsed."""
+    for piece in pieces:
+        for _, values in frames_starting(piece, STATEMENT_START):
+            if isinstance(values[2], dict) and (statement := to_statement(values[2])):
+                yield statement
+
+
+def frames_starting(piece: Piece, payload_start: bytes) -> Iterator[tuple[int, list[Any]]]:
+    """The offset and values of each intact frame whose payload begins with these bytes."""
+    if piece.start == piece.end:
+        return
+    framing, at = journal_framing(), piece.start + HEAD_BYTES - 1
+    with piece.path.open("rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as data:
+        while (at := data.find(payload_start, at + 1, piece.end)) >= 0:
+            if values := framing.frame_at(data, at - HEAD_BYTES):
+                yield at - HEAD_BYTES, values
+
+
 def _order(piece: Piece) -> tuple[int, bool, int, float]:
     time_s = (piece.first.record.time_s if piece.first else None) or 0
     return piece.first_number, piece.first is not None, -piece.next_number, time_s
@@ -149,7 +170,8 @@ def _record_hashes(piece: Piece) -> dict[int, int]:
 def _pieces_of(path: Path, quick: bool, next_number: int) -> list[Piece]:
     """`next_number` places a file of 0.1.0 that holds no record: after the file named before it."""
     size = path.stat().st_size
-    starts = [0] if quick or not size else sorted({0, *_settings_offsets(path, size)})
+    found = () if quick else frames_starting(Piece(path, 0, size), SETTINGS_START)
+    starts = sorted({0, *(offset for offset, _ in found)})
     pieces: list[Piece] = []
     for start, end in zip(starts, [*starts[1:], size], strict=True):
         piece = _described(Piece(path, start, end, next_number=next_number))
@@ -175,15 +197,6 @@ def _continues(before: Piece, piece: Piece) -> bool:
         getattr(before.settings, name) == getattr(piece.settings, name)
         for name in ("journal", "box", "source")
     )
-
-
-def _settings_offsets(path: Path, size: int) -> list[int]:
-    offsets, at = [], 3
-    with path.open("rb") as file, mmap(file.fileno(), size, access=ACCESS_READ) as data:
-        while (at := data.find(SETTINGS_START, at + 1)) >= 0:
-            if data[at - 4 : at - 2] == MARKER:
-                offsets.append(at - 4)
-    return offsets
 
 
 def _described(piece: Piece) -> Piece:

@@ -4,7 +4,6 @@ They ride at the end of settings frames, as `{stage: {flag: [first, count, first
 runs of record numbers, with "" for a record that was kept.
 """
 
-import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -12,16 +11,13 @@ import numpy as np
 
 from ..arrays import Indices, Reasons, ranges
 from ..reasons import Reason
-from .format import MARKER, SETTINGS, VERSION, journal_framing
-from .pieces import Piece
+from .format import SETTINGS, VERSION
+from .pieces import Piece, frames_starting
 
 REASONS = {reason.label: reason for reason in Reason}
 _VERDICTS_PER_FRAME = 5000
 """At worst 10 bytes each, within a frame's 64 kB."""
-_FRAME_START = re.compile(
-    re.escape(MARKER) + b"(..)" + re.escape(bytes([0x94, SETTINGS, VERSION])), re.DOTALL
-)
-_FRAME_OVERHEAD_BYTES = 8
+_FLAGS_START = bytes([0x94, SETTINGS, VERSION])
 
 
 def packed(stage: str, numbers: Indices, reasons: Reasons) -> Iterator[dict[str, Any]]:
@@ -39,14 +35,9 @@ def packed(stage: str, numbers: Indices, reasons: Reasons) -> Iterator[dict[str,
 def stored(pieces: Iterable[Piece]) -> Iterator[tuple[str, Indices, Reason]]:
     """Stage, record numbers and reason, in the order given. The records are not parsed."""
     for piece in pieces:
-        with piece.path.open("rb") as file:
-            file.seek(piece.start)
-            data = file.read(piece.end - piece.start)
-        for match in _FRAME_START.finditer(data):
-            end = match.start() + int.from_bytes(match[1], "little") + _FRAME_OVERHEAD_BYTES
-            for frame in journal_framing().feed(data[match.start() : end]):
-                if isinstance(frame, list) and isinstance(frame[-1], dict):
-                    yield from _unpacked(frame[-1])
+        for _, values in frames_starting(piece, _FLAGS_START):
+            if isinstance(values[-1], dict):
+                yield from _unpacked(values[-1])
 
 
 def _unpacked(flags: dict[str, Any]) -> Iterator[tuple[str, Indices, Reason]]:

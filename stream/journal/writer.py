@@ -14,6 +14,7 @@ from .folder import JournalFolder, is_in_place
 from .format import (
     RECORD,
     SETTINGS,
+    STATEMENT,
     UNDECODED,
     VERSION,
     LocatedLine,
@@ -21,7 +22,8 @@ from .format import (
     journal_framing,
     record_values,
 )
-from .pieces import own_journal
+from .pieces import own_journal, stored_statements
+from .statements import Claim, Statement, resolve, statement_values, still_in_force
 
 SYNC_INTERVAL_S = 0.5
 SEGMENT_BYTES = 2 << 20
@@ -49,6 +51,8 @@ class JournalWriter:
         try:
             self.earlier = own_journal(self.folder, settings.box)
             """What earlier runs wrote of this journal."""
+            self.stated = resolve(stored_statements(self.earlier.pieces))
+            """What the driver has said so far. It is replaced whole, so any thread may read it."""
         except BaseException:
             self._files.release()
             raise
@@ -93,6 +97,12 @@ class JournalWriter:
         """Stores some of the stream's verdicts, as `stored_flags.packed` gives them."""
         self._add_if_room([*self._settings_now(), flags])
 
+    def state(self, claim: Claim) -> None:
+        """Adds a statement. A new claim's key is `stated.next_number`."""
+        statement = Statement(self.stated.next_number, claim)
+        self._backlog += self._statement_frame(statement)
+        self.stated = resolve([*self.stated.statements, statement])
+
     def change(self, **settings: Any) -> None:
         before, self.settings = self.settings, self.settings._replace(**settings)
         if self.settings == before:
@@ -112,6 +122,16 @@ class JournalWriter:
         except OSError as error:
             self.trouble = error.strerror
 
+    def sync(self) -> None:
+        """Waits until what was committed is on the disk. Any thread may call it."""
+        with self._syncing:
+            if self._file and self._unsynced:
+                self._unsynced = False
+                try:
+                    os.fsync(self._file.fileno())
+                except OSError as error:
+                    self.trouble = error.strerror
+
     def close(self) -> None:
         self.commit()
         self._closing.set()
@@ -130,6 +150,12 @@ class JournalWriter:
         settings = self.settings._replace(next_number=self.next_number)._asdict()
         return [SETTINGS, VERSION, {k: v for k, v in settings.items() if v is not None}]
 
+    def _statement_frame(self, statement: Statement) -> bytes:
+        return self._framing.pack([STATEMENT, VERSION, statement_values(statement)])
+
+    def _repeated_statements(self) -> bytes:
+        return b"".join(map(self._statement_frame, still_in_force(self.stated)))
+
     def _write_backlog(self) -> None:
         file = self._file
         # After a failed write the backlog may begin in the middle of a frame.
@@ -143,7 +169,7 @@ class JournalWriter:
     def _start_file(self) -> FileIO:
         file = self._files.create_file()
         if self._opening:
-            self._backlog[:0] = self._framing.pack(self._opening)
+            self._backlog[:0] = self._framing.pack(self._opening) + self._repeated_statements()
             if self._file:
                 closing = [*self._opening[:2], self._opening[2] | {"continued": True}]
                 with suppress(OSError):
@@ -165,7 +191,7 @@ class JournalWriter:
         self._backlog += self._framing.pack(self._settings_now())
 
     def _close_file(self) -> None:
-        self._sync()
+        self.sync()
         with self._syncing:
             if self._file:
                 self._file.close()
@@ -173,13 +199,4 @@ class JournalWriter:
 
     def _keep_synced(self) -> None:
         while not self._closing.wait(SYNC_INTERVAL_S):
-            self._sync()
-
-    def _sync(self) -> None:
-        with self._syncing:
-            if self._file and self._unsynced:
-                self._unsynced = False
-                try:
-                    os.fsync(self._file.fileno())
-                except OSError as error:
-                    self.trouble = error.strerror
+            self.sync()

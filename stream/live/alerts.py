@@ -4,6 +4,7 @@ Each fault must last some seconds, so that it means the same at any logging rate
 """
 
 from collections import deque
+from collections.abc import Mapping
 
 from ..flags.verdict import Verdict
 from ..reasons import Reason
@@ -74,3 +75,18 @@ class RecordWatch:
             self._flagged_s -= step_s * flagged
         # It clears at half the share, so that one run raises one alert.
         self._is_odd_run = self._flagged_s >= ODD_SHARE * ODD_RUN_S / (1 + self._is_odd_run)
+
+
+def machine_alerts(watches: Mapping[str | None, RecordWatch]) -> dict[str, str]:
+    """The alerts of all machines, by kind. Each names the machines that it is about."""
+    machines: dict[str, dict[str, list[str]]] = {}
+    for machine, watch in watches.items():
+        for kind, text in watch.alerts().items():
+            named = machines.setdefault(kind, {}).setdefault(text, [])
+            named += [machine] if machine else []
+    return {
+        kind: " ".join(
+            f"{', '.join(names)}: {text}" if names else text for text, names in by.items()
+        )
+        for kind, by in machines.items()
+    }

@@ -54,7 +54,8 @@ def status_line(snapshot: dict[str, Any]) -> str:
 
 
 def summary_text(summary: SessionCounts) -> str:
-    counts = (_counted(kind, n) for kind, n in summary.counts.items() if n or kind == "records")
+    counted = {kind: n for kind, n in summary.counts.items() if kind in _COUNT_WORDS}
+    counts = (_counted(kind, n) for kind, n in counted.items() if n or kind == "records")
     flags = (f"{n:,} {flag}" for flag, n in sorted(summary.flags.items(), key=lambda f: -f[1]))
     return f"{', '.join(counts)}\nFlagged: {', '.join(flags) or 'none'}"
 
