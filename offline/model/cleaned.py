@@ -1,14 +1,17 @@
 """What a protocol makes of a field."""
 
 import dataclasses
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ...stream.arrays import Floats, Reasons
 from .field import Field
 from .grid import YieldMap
+
+if TYPE_CHECKING:
+    from ...stream.corrections.gains.evidence import Difference
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,12 +38,20 @@ class CleanedField:
     """The thresholds that were neither set nor estimated."""
     warnings: tuple[str, ...] = ()
     passes: np.ndarray | None = None
-    """Per record, the number of its pass; 0 for none. This and the next two are `None` under a
-    protocol that does not work them out."""
+    """Per record, the number of its pass; 0 for none. The per-record arrays from here on are
+    `None` under a protocol that does not work them out."""
     heading_deg: np.ndarray | None = None
     """Per record, clockwise from the grid's north."""
     record_gain: Floats | None = None
     """Per record, what levelling divided its yield by."""
+    cut_m2: Floats | None = None
+    """Per record, the standing crop that it cut, whether it was kept or not."""
+    sensor: np.ndarray | None = None
+    """Per record, levelling's number for its machine and day; -1 for a record off the track."""
+    sensor_differences: "Mapping[tuple[int, int], Difference]" = dataclasses.field(
+        default_factory=dict
+    )
+    """What the seams say about the gains of each two sensors that adjoin."""
     redraw: "Callable[[Reasons], CleanedField] | None" = dataclasses.field(default=None, repr=False)
 
     def redrawn(self, reasons: Reasons) -> "CleanedField":
