@@ -68,6 +68,7 @@ def assemble(
                 boundary=None if plan.boundary is None else in_metres(plan.boundary, epsg),
                 warnings=warnings,
                 ground=plan.ground or plan.name,
+                part_of=plan.name if fields else None,
             )
         )
     return fields

@@ -43,6 +43,9 @@ class Field:
     treatments: Indices | None = None
     """For a trial, each record's treatment as a number, or -1 for none. Sensors are levelled
     only where the same treatment adjoins."""
+    part_of: str | None = None
+    """For records whose moisture basis cannot be converted, the name of the field that has the
+    rest: `Home` for `Home (wet)`."""
 
     def numbers(self, column: str) -> Floats:
         return numbers(self.records, column)

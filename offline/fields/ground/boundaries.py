@@ -1,8 +1,9 @@
 """The user's own field polygons."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,12 +38,22 @@ class Boundaries:
             found[near[shapely.intersects_xy(self.polygons[number], lon[near], lat[near])]] = number
         return found
 
-    def ground_of(self, number: int) -> Any:
-        """A polygon without the smaller ones that overlap it, since those take its records."""
+    def ground_of(self, numbers: Indices) -> Any:
+        """These polygons as one, without the smaller ones that overlap them and take records."""
         import shapely
 
-        polygon, smaller = self.polygons[number], self.polygons[number + 1 :]
-        return polygon.difference(shapely.union_all(smaller[shapely.intersects(polygon, smaller)]))
+        parts = []
+        for number in numbers.tolist():
+            polygon, smaller = self.polygons[number], self.polygons[number + 1 :]
+            taken = shapely.union_all(smaller[shapely.intersects(polygon, smaller)])
+            parts.append(polygon.difference(taken))
+        return shapely.union_all(parts)
+
+    @classmethod
+    def of(cls, polygons: Mapping[str, Any]) -> Self:
+        """From a polygon in degrees for each name."""
+        names = sorted(polygons, key=lambda name: (-polygons[name].area, name))
+        return cls(names, np.array([polygons[name] for name in names], dtype=object))
 
 
 def read_boundaries(path: Path | str, crs: str | None = None) -> Boundaries:
@@ -56,9 +67,7 @@ def read_boundaries(path: Path | str, crs: str | None = None) -> Boundaries:
     for number, (attributes, shape) in enumerate(outlines, 1):
         name = _name(attributes) or (stem if len(outlines) == 1 else f"{stem} {number}")
         parts.setdefault(name, []).append(shapely.make_valid(shape))
-    whole = {name: shapely.union_all(shapes) for name, shapes in parts.items()}
-    names = sorted(whole, key=lambda name: -whole[name].area)
-    return Boundaries(names, np.array([whole[name] for name in names], dtype=object))
+    return Boundaries.of({name: shapely.union_all(shapes) for name, shapes in parts.items()})
 
 
 def _name(attributes: dict[str, Any]) -> str | None:

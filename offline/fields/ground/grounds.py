@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from ....stream.arrays import Floats
+from ....stream.fields.naming import Name, NameOrigin, told_apart
 from ....stream.geo import offsets_m
-from ....stream.names import with_differences
 from .cells import FINE, Keys
 from .years import without_year
 
@@ -31,6 +31,12 @@ class Harvested(NamedTuple):
     """Points that cover it no more than 20 m apart: its records, or the centres of its pixels."""
     name_is_provisional: bool = False
     """`name` is only that of a file, or of one year's part. It yields to the others' names."""
+    given_by: NameOrigin = NameOrigin.LOGGED
+
+    @property
+    def origin(self) -> NameOrigin:
+        """A ground is named after those of its harvests whose names have the strongest origin."""
+        return NameOrigin.FILE if self.name_is_provisional else self.given_by
 
 
 def name_grounds(harvests: Sequence[Harvested]) -> list[str]:
@@ -38,31 +44,28 @@ def name_grounds(harvests: Sequence[Harvested]) -> list[str]:
 
     The result does not depend on the order of the harvests.
     """
+    return [str(name) for name in ground_names(harvests)]
+
+
+def ground_names(harvests: Sequence[Harvested]) -> list[Name]:
+    """The names of `name_grounds` in their parts."""
     members = _linked(harvests)
     grounds = [[harvests[number] for number in own] for own in members]
-    names = [_best_name(own) for own in grounds]
+    stems = [_best_name(own) for own in grounds]
     # Year and crop can tell grounds apart only if each was harvested once.
-    for_years = {name for name, own in zip(names, grounds, strict=True) if len(own) > 1}
-    once = [None if name in for_years else own[0] for name, own in zip(names, grounds, strict=True)]
-    marks = [each and each.year for each in once], [each and each.crop for each in once]
-    names = unique_names(names, marks, _geographic_order(names, grounds))
+    for_years = {stem for stem, own in zip(stems, grounds, strict=True) if len(own) > 1}
+    once = [None if stem in for_years else own[0] for stem, own in zip(stems, grounds, strict=True)]
+    names = told_apart(
+        [Name(stem) for stem in stems],
+        {
+            "year": [each and each.year for each in once],
+            "crop": [each and each.crop for each in once],
+        },
+        _geographic_order(stems, grounds),
+        [max(each.origin for each in own) for own in grounds],
+    )
     named = {number: name for name, own in zip(names, members, strict=True) for number in own}
     return [named[number] for number in range(len(harvests))]
-
-
-def unique_names(
-    names: list[str], marks: Sequence[Sequence[object]], order: Sequence[float]
-) -> list[str]:
-    """As `with_differences`. Names that are still equal are numbered by `order`."""
-    names = with_differences(names, marks)
-    uses, taken, last, numbered = Counter(names), set(names), Counter[str](), list(names)
-    for place in sorted(range(len(names)), key=order.__getitem__):
-        name = names[place]
-        while uses[name] > 1 and numbered[place] in taken:
-            last[name] += 1
-            numbered[place] = f"{name} {last[name]}"
-        taken.add(numbered[place])
-    return numbered
 
 
 def _linked(harvests: Sequence[Harvested]) -> list[list[int]]:
@@ -76,9 +79,9 @@ def _linked(harvests: Sequence[Harvested]) -> list[list[int]]:
     def are_neighbours(a: int, b: int) -> bool:
         """Two named fields of one year stay two, even if another year has them as one."""
         one, other = harvests[a], harvests[b]
-        named_apart = one.name != other.name and not (
-            one.name_is_provisional or other.name_is_provisional
-        )
+        named_apart = one.name != other.name and min(one.origin, other.origin) > NameOrigin.FILE
+        if max(one.origin, other.origin) == NameOrigin.STATED and one.crop == other.crop:
+            return one.name != other.name and one.year == other.year
         return named_apart and one.year == other.year and (min(a, b), max(a, b)) not in matches
 
     def rank(pair: tuple[int, int]) -> tuple:
@@ -119,9 +122,10 @@ def _best_name(harvests: list[Harvested]) -> str:
     Among equals, that whose words the others use too, which outvotes a typing error. Then the one
     spelt most like the others, then the latest.
     """
-    logged = [each for each in harvests if not each.name_is_provisional] or harvests
+    origin = max(each.origin for each in harvests)
+    logged = [each for each in harvests if each.origin == origin]
     one_name = len({each.name for each in logged}) == 1
-    if one_name and (len(harvests) == 1 or not logged[0].name_is_provisional):
+    if one_name and (len(harvests) == 1 or origin > NameOrigin.FILE):
         return logged[0].name
     latest_first = sorted(logged, key=lambda each: (-(each.year or 0), each.name))
     names = [name for each in latest_first if (name := without_year(each.name))] or ["field"]

@@ -16,14 +16,19 @@ _LEFT_OVER_SHARE = 0.3
 """An operator notices the last field's name within the first laps and passes."""
 
 
-def crops_by_ground(patches: Patches, season: Indices, crop: Indices) -> Indices:
+def crops_by_ground(
+    patches: Patches, season: Indices, crop: Indices, stated: Flags | bool = False
+) -> Indices:
     """A missing crop (0), or the last field's on a few records, becomes that of the neighbours."""
     grain = total(numbered(season, crop), patches.grain)
     mislabelled = grain < np.minimum(
         SMALL_FIELD_RECORDS, MISLABELLED_SHARE * greatest(season, grain)
     )
     return fill_from_nearest(
-        np.where(mislabelled | (crop == 0), -1, crop), patches.lon, patches.lat, season
+        np.where((mislabelled & np.logical_not(stated)) | (crop == 0), -1, crop),
+        patches.lon,
+        patches.lat,
+        season,
     )
 
 
@@ -37,16 +42,25 @@ def cuts_by_ground(patches: Patches, season: Indices, cut: Indices) -> Indices:
 
 
 def fields_by_name(
-    patches: Patches, area: Indices, harvest: Indices, kind: Indices, file: Indices, name: Indices
+    patches: Patches,
+    area: Indices,
+    harvest: Indices,
+    kind: Indices,
+    file: Indices,
+    name: Indices,
+    typed: Flags,
 ) -> Indices:
     """Number the patches by field. Name 0 is no name: such patches go with the nearest named ones.
 
     A `harvest` is one season, crop and cut of one area. Its `kind` is the same in every area.
+    A name that was `typed` in the cab is never taken for a load's.
     """
     piece, named = _pieces(patches, area, harvest), name > 0
     part = np.full(len(patches), -1)
     if named.any():
-        part[named] = _trusted_parts(patches[named], piece[named], file[named], name[named])
+        part[named] = _trusted_parts(
+            patches[named], *(each[named] for each in (piece, file, name)), typed=typed[named]
+        )
     parted = total(piece, part >= 0) > 0
     lon, lat = patches.lon[parted], patches.lat[parted]
     part[parted] = fill_from_nearest(part[parted], lon, lat, piece[parted])
@@ -65,14 +79,17 @@ def _pieces(patches: Patches, area: Indices, harvest: Indices) -> Indices:
     return numbered(harvest, piece)
 
 
-def _trusted_parts(patches: Patches, piece: Indices, file: Indices, name: Indices) -> Indices:
+def _trusted_parts(
+    patches: Patches, piece: Indices, file: Indices, name: Indices, typed: Flags
+) -> Indices:
     """Number the named patches by field, with -1 where the name is not that of a field."""
     lon, lat = patches.lon, patches.lat
     part = COARSE.pieces(COARSE.keys(lon, lat, numbered(piece, name)), 1)
     if part.max() + 1 == len(np.unique(piece)):
         return part
     # Names that alternate pass by pass are those of loads or of machines, all in one field.
-    intermixed = _intermixed(patches, piece, part)
+    typed = total(part, typed) > 0
+    intermixed = _intermixed(patches, piece, part) & ~typed
     part[intermixed] = part.max() + 1 + FINE.pieces(FINE.keys(lon, lat, piece)[intermixed], 1)
 
     # A headland that was cut before the name was set lies around the rest.
@@ -86,9 +103,8 @@ def _trusted_parts(patches: Patches, piece: Indices, file: Indices, name: Indice
     mostly_elsewhere = grain < greatest(numbered(file, name, patches.year), grain)
     left_over = mostly_elsewhere & (share < _LEFT_OVER_SHARE)
     mislabelled = (grain < SMALL_FIELD_RECORDS) & (share < MISLABELLED_SHARE)
-    return np.where(
-        _intermixed(patches, piece, part) | headland | left_over | mislabelled, -1, part
-    )
+    of_loads = (_intermixed(patches, piece, part) | headland) & ~typed
+    return np.where(of_loads | left_over | mislabelled, -1, part)
 
 
 def _intermixed(patches: Patches, piece: Indices, part: Indices) -> Flags:

@@ -50,6 +50,13 @@ class Label(NamedTuple):
     """Empty where the source gave none, or only a placeholder."""
     crop: str
     cut: str
+    stated_name: str
+    stated_crop: str
+    """The user's word for the ground inside a polygon."""
+    cab_name: str
+    """The name that the operator typed on the cab page, for the records that followed."""
+    shown_name: str
+    """What the box called the field. It names a field, but never splits or joins one."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -175,7 +182,8 @@ def _labels(records: pd.DataFrame) -> tuple[list[Label], Indices]:
     names, name = texts(records, "field")
     names = [field_name(text) for text in names]
     columns = [texts(records, "source"), files(records), (names, name)]
-    columns += [texts(records, "crop"), texts(records, "cut")]
+    others = "crop", "cut", "stated_field", "stated_crop", "cab_field", "shown_field"
+    columns += [texts(records, column) for column in others]
     label, first = _numbered_as_met([place for _, place in columns])
     return [Label(*(values[place[row]] for values, place in columns)) for row in first], label
 

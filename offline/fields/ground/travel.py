@@ -16,32 +16,32 @@ _TRAIL_RECORDS = 10
 
 
 def assign_unharvested(
-    patches: Patches, field: Indices, file: Indices, bounded: bool
+    patches: Patches, field: Indices, file: Indices, excluded: Flags
 ) -> tuple[Indices, Reasons]:
     """Turns and stops go with the field that they lie on. All else is set aside, under the field
-    nearest in time or else in space."""
+    nearest in time or else in space. `excluded` patches are outside the user's boundaries."""
     on, placed = field >= 0, patches.state != State.UNPLACED
     field = field.copy()
     lon, lat = np.nan_to_num(patches.lon), np.nan_to_num(patches.lat)
     # The nearest field is sought in the same day's log, then in the same file, then in any.
     for group in (numbered(patches.label, patches.day), file, np.zeros_like(file)):
-        if bounded:
+        if (patches.boundary >= 0).any():
             rows = (on | (field < 0)) & (patches.boundary >= 0)
             among = numbered(group, patches.boundary)[rows]
             field[rows] = fill_from_nearest(field[rows], lon[rows], lat[rows], among)
-            continue
         keys = FINE.keys(lon, lat, group)
         for states, reach in (
             (patches.state == State.FAST, 1),
             (patches.state > State.FAST, EDGE_CELLS),
         ):
-            rows = (field < 0) & states
+            rows = (field < 0) & states & ~excluded
             if rows.any():
                 field[rows] = np.append(field[on], -1)[FINE.nearest(keys[rows], keys[on], reach)]
 
     set_aside = np.where(placed, Reason.KEPT, Reason.NO_POSITION).astype(np.int8)
-    off = placed & (field < 0)
-    set_aside[off] = Reason.OUTSIDE_BOUNDARY if bounded else _road_or_stray(patches[off])
+    set_aside[excluded] = Reason.OUTSIDE_BOUNDARY
+    off = placed & (field < 0) & ~excluded
+    set_aside[off] = _road_or_stray(patches[off])
     if field.max() == 0:
         return np.zeros_like(field), set_aside
     # By the file's own clock, by any clock that knows the date, and by the row in the file.

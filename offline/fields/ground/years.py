@@ -1,6 +1,7 @@
 """A harvest's year: by its clock, by its file's name, or as the user gives it."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from ....stream.arrays import Flags, Indices
 from ....stream.errors import SettingsError
 from ..groups import total
-from .survey import Patches
+from .survey import Patches, Survey
 
 _YEAR = r"(?:199|20[0-4])\d"
 _YEAR_IN_NAME = re.compile(rf"(?<!\d)({_YEAR})(?:[01]\d[0-3]\d)?(?!\d)")
@@ -24,30 +25,42 @@ def without_year(name: str) -> str:
     return _YEAR_WITH_SEPARATOR.sub("", name)
 
 
-def with_years(
-    patches: Patches, file: Indices, files: list[str], given: int | None
-) -> tuple[Patches, Flags]:
-    """The patches with their years filled in, and where `given` overruled the clock.
+def given_years(survey: Survey, year: int | None) -> dict[str, int]:
+    """The files that one run's `--year` is meant for, each with that year.
 
-    An undated file has the year in its name. The given year holds for every file, except in an
-    archive whose names bear several years: there, only for files that bear it or have no year.
+    It holds for every file, except in an archive whose names bear several years: there, only for
+    the files that bear it or have no year at all.
     """
-    named = [years_in(name) for name in files]
-    in_name = np.array([years[-1] if years else np.nan for years in named])[file]
+    if year is None:
+        return {}
+    named = {label.file: years_in(label.file) for label in survey.labels}
+    in_names = {years[-1] for years in named.values() if years}
+    if len(in_names) < 2:
+        return dict.fromkeys(named, year)
+    if not any(year in years for years in named.values()):
+        raise SettingsError(
+            f"--year {year} would blend the files of {min(in_names)} to {max(in_names)}: "
+            f"put {year} in the names of those that it is meant for"
+        )
+    patches = survey.patches
+    dated = {survey.labels[n].file for n in np.unique(patches.label[~np.isnan(patches.year)])}
+    return {
+        file: year for file, years in named.items() if year in years or not (years or file in dated)
+    }
+
+
+def with_years(
+    patches: Patches, file: Indices, files: list[str], given: Mapping[str, int]
+) -> tuple[Patches, Flags]:
+    """The patches with their years filled in, and where a given year overruled the clock.
+
+    An undated file has the year in its name.
+    """
+    in_name = np.array([(years_in(name) or [np.nan])[-1] for name in files])[file]
     year = np.where(total(file, ~np.isnan(patches.year)) == 0, in_name, patches.year)
-    overruled = np.zeros(len(patches), bool)
-    if given is not None:
-        overruled = year != given
-        if len(in_names := {years[-1] for years in named if years}) > 1:
-            bears_it = np.array([given in years for years in named])
-            if not bears_it.any():
-                raise SettingsError(
-                    f"--year {given} would blend the files of {min(in_names)} to {max(in_names)}: "
-                    f"put {given} in the names of those that it is meant for"
-                )
-            overruled &= bears_it[file] | np.isnan(year)
-        year[overruled] = given
-    return replace(patches, year=year), overruled
+    stated = np.array([given.get(name, np.nan) for name in files])[file]
+    overruled = ~np.isnan(stated) & (year != stated)
+    return replace(patches, year=np.where(overruled, stated, year)), overruled
 
 
 def year_warning(files: list[str], year: int | None) -> str | None:
