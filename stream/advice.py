@@ -5,7 +5,7 @@ points to its own control for each remedy's setting.
 """
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 
 class Remedy(NamedTuple):
@@ -39,14 +39,14 @@ class Advice(str):
     fact: str
     remedies: tuple[Remedy, ...]
 
-    def __new__(cls, fact: str, *remedies: Remedy) -> "Advice":
+    def __new__(cls, fact: str, *remedies: Remedy) -> Self:
         sentences = (f"{each.condition}, give {_typed(each.options)}." for each in remedies)
         advice = super().__new__(cls, " ".join([fact, *sentences]))
         advice.fact, advice.remedies = fact, remedies
         return advice
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
-        return Advice, (self.fact, *self.remedies)
+        return type(self), (self.fact, *self.remedies)
 
     def as_json(self) -> dict[str, Any]:
         remedies = [each._asdict() for each in self.remedies]

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from ...stream.arrays import Reasons, compact
+from ...stream.corrections.corrected import Corrected
 from ...stream.corrections.log import COLUMNS, Log
-from ...stream.corrections.pipeline import Corrected, correct
+from ...stream.corrections.pipeline import correct
 from ...stream.corrections.removal import mark
 from ...stream.corrections.settings import Thresholds
 from ...stream.reasons import Reason
@@ -33,7 +34,7 @@ def clean_auto(field: Field, settings: CleanSettings, threads: int = 1) -> Clean
     release_memory(len(log))
     # These stay out of the yields, but the ground that they cut inside the boundary counts.
     beyond = reaching_in(field)
-    reasons, corrected = correct(log, settings, np.where(beyond, np.int8(0), set_aside))
+    reasons, corrected = correct(log, settings, np.where(beyond, np.int8(0), set_aside), threads)
     reasons[beyond] = Reason.OUTSIDE_BOUNDARY
     unmapped = CleanedField(
         field=field,
@@ -59,7 +60,9 @@ def clean_auto(field: Field, settings: CleanSettings, threads: int = 1) -> Clean
         if corrected.track.in_order
         else harvested_ground(field, logged_shares(field), reasons == 0)[0]
     )
-    ground = lay_ground(corrected, unmapped.map.grid, field.boundary, settings.fill_gaps, known)
+    ground = lay_ground(
+        corrected, unmapped.map.grid, field.boundary, settings.fill_gaps, known, threads
+    )
     described = _described(
         unmapped, corrected, verdicts.thresholds | ground.gaps.thresholds, ground.gaps.warnings
     )

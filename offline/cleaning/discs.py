@@ -17,8 +17,8 @@ from itertools import pairwise
 import numpy as np
 
 from ...stream.arrays import Floats, Indices
+from ...stream.threads import in_threads
 from ..compiled import compiled
-from ..threads import in_threads
 
 GROUP = 32
 """Records handled together: a few vector registers' worth."""

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...stream.arrays import Flags, Floats, Reasons
+from ...stream.corrections.corrected import Corrected
 from ...stream.corrections.passes.support import Support, find_support
-from ...stream.corrections.pipeline import Corrected
 from ...stream.corrections.removal import Removed, mark
 from ...stream.corrections.settings import Threshold, Thresholds
 from ...stream.corrections.windows import median_of

@@ -14,8 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...stream.arrays import Flags, Floats, Indices
+from ...stream.corrections.corrected import Corrected
 from ...stream.corrections.noise import LEAST_NOISE, NOISE_FLOOR, record_noise
-from ...stream.corrections.pipeline import Corrected
 from ...stream.corrections.settings import Threshold, Thresholds
 from ...stream.corrections.windows import median_of, running_mean, spread_of
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...stream.arrays import Flags, Floats, Indices, Planar
+from ...stream.corrections.corrected import Corrected
 from ...stream.corrections.passes.footprints import LEAST_SHARE, cover, cut_shares
-from ...stream.corrections.pipeline import Corrected
 from ...stream.corrections.settings import Thresholds
 from ...stream.corrections.windows import changes
 from ...stream.grid import PIXEL_HA, PIXEL_M, Grid, shifted_copies
@@ -55,10 +55,15 @@ class Ground(NamedTuple):
 
 
 def lay_ground(
-    corrected: Corrected, grid: Grid, boundary: object, fill_gaps: bool, known_share: Floats | None
+    corrected: Corrected,
+    grid: Grid,
+    boundary: object,
+    fill_gaps: bool,
+    known_share: Floats | None,
+    threads: int,
 ) -> Ground:
     """`boundary` is a shapely polygon or `None`. `known_share` stands in for the footprints."""
-    coverage = cover(corrected.track, corrected.footprints, grid)
+    coverage = cover(corrected.track, corrected.footprints, grid, threads)
     shares = Shares(grid, coverage.record, coverage.pixel, coverage.area_m2)
     cut_share = cut_shares(coverage, grid) if known_share is None else known_share
     inside = np.ones(grid.shape) if boundary is None else share_inside(boundary, grid)

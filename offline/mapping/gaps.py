@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...stream.advice import Advice
 from ...stream.arrays import Floats
+from ...stream.corrections.corrected import Corrected
 from ...stream.corrections.passes.abeam import look_abeam
 from ...stream.corrections.passes.strips import find_crossings
 from ...stream.corrections.passes.widths import PROBE_LINES
-from ...stream.corrections.pipeline import Corrected
 from ...stream.corrections.settings import Threshold, Thresholds
 from ...stream.grid import PIXEL_HA, grown, shifted_copies
 
@@ -18,6 +19,10 @@ SLIVER = 0.06
 """Where less of the ground around is open, that is position error and no missing pass."""
 WHOLE = 0.15
 """A spacing this close to a whole number of headers is one, within position error."""
+
+
+class CoverageWarning(Advice):
+    """A warning about the area and the mass, which does not concern the yields."""
 
 
 class Gaps(NamedTuple):
@@ -45,7 +50,10 @@ def describe_gaps(corrected: Corrected, gap_share: Floats, cut_share: Floats, fi
     thresholds = {"filled_ha" if filled else "gap_ha": Threshold(gap_ha, "estimate")}
     found = f"{gap_ha:.1f} ha between the passes has no log"
     if filled:
-        return Gaps(thresholds, (f"{found}. It was filled in, and counts in the area and mass.",))
+        return Gaps(
+            thresholds,
+            (CoverageWarning(f"{found}. It was filled in, and counts in the area and mass."),),
+        )
     if not corrected.track.in_order or _missing_share(corrected) < NOTABLE_SHARE:
         return Gaps(thresholds, ())
     advice = (
@@ -54,7 +62,11 @@ def describe_gaps(corrected: Corrected, gap_share: Floats, cut_share: Floats, fi
     )
     return Gaps(
         thresholds,
-        (f"Passes seem to be missing, unless strips were left uncut: {found}. {advice}",),
+        (
+            CoverageWarning(
+                f"Passes seem to be missing, unless strips were left uncut: {found}. {advice}"
+            ),
+        ),
     )
 
 

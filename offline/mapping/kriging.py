@@ -16,8 +16,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...stream.arrays import Floats, Indices, batches
+from ...stream.threads import in_threads
 from ..compiled import compiled
-from ..threads import in_threads
 from .blocks import Blocks
 from .buckets import Buckets, gather, into_buckets
 

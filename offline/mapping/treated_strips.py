@@ -8,8 +8,8 @@ factor is therefore taken out before kriging, and put back afterwards.
 import numpy as np
 
 from ...stream.arrays import Flags, Floats
+from ...stream.corrections.corrected import Corrected
 from ...stream.corrections.passes.seams import measure_seams
-from ...stream.corrections.pipeline import Corrected
 
 LEAST_CHANCE = 0.5
 """A field has strips if some seam is more likely than not to be the edge of one."""

@@ -11,8 +11,20 @@ from typing import Any, Literal, NamedTuple
 
 from ..errors import SettingsError
 from ..limits import MAX_WIDTH_M, MIN_WIDTH_M
-from .steps import STEPS
 
+SKIPPABLE = {
+    "jumps": "mends positions that leap off the track and return",
+    "motion": "removes stops, turns, sharp changes of speed and road travel",
+    "delay": "moves the grain flow back to where the grain was cut",
+    "overlap": "corrects for a header that ran partly over cut ground",
+    "ends": "removes the filling and emptying at the ends of a pass",
+    "mixing": "makes up for a flow that trails a pass's start or a new speed",
+    "machines": "levels the flow sensors where their passes adjoin",
+    "field": "removes outliers against the whole field",
+    "local": "removes outliers against the nearby records",
+    "smooth": "estimates each pixel from the passes around it",
+}
+"""The names that `--skip` takes, each with what that part of `auto` does."""
 EVERY_MACHINE = ""
 """The key, in a setting by machine, of a value meant for all machines."""
 
@@ -59,7 +71,7 @@ class CorrectionSettings:
     pass_end_s: float | None = Setting("Time removed at the end of a pass.", "S").field()
     max_overlap_pct: float | None = Setting("The most overlap that is corrected.", "PCT").field()
     skip: tuple[str, ...] = Setting(
-        f"Switch off steps of auto: {', '.join(STEPS)}.", "STEP,..."
+        f"Switch off steps of auto: {', '.join(SKIPPABLE)}.", "STEP,..."
     ).field(default=())
 
     def __post_init__(self) -> None:
@@ -71,8 +83,8 @@ class CorrectionSettings:
         steps = self.skip if isinstance(self.skip, str) else ",".join(self.skip)
         object.__setattr__(self, "skip", tuple(steps.lower().replace(",", " ").split()))
         for step in self.skip:
-            if step not in STEPS:
-                raise SettingsError(f"unknown step {step!r}: choose from {', '.join(STEPS)}")
+            if step not in SKIPPABLE:
+                raise SettingsError(f"unknown step {step!r}: choose from {', '.join(SKIPPABLE)}")
         for field, setting in self.declared():
             value = getattr(self, field.name)
             for number in value.values() if isinstance(value, Mapping) else [value]:

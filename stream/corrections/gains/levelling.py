@@ -77,7 +77,7 @@ def level_sensors(
         return Gains.none(len(fixed), len(track))
     treatment = log["treatment"][track.record]
     seams = measure_seams(track, abeam, passes, relative_yield, sensor, treatment)
-    differences = _differences(seams, machine, np.isfinite(fixed))
+    differences = seam_differences(seams, machine, np.isfinite(fixed))
     area_m2 = np.bincount(sensor, swath_m * track.step_m).astype(np.float64) + 1e-9
     gain, measured = solve_gains(differences, machine, fixed, area_m2)
     days = _day_shares(machine, len(fixed), area_m2)
@@ -110,7 +110,7 @@ def _sensors(log: Log, track: Track) -> Indices:
     return sensor
 
 
-def _differences(seams: Seams, machine: Indices, is_fixed: Flags) -> Differences:
+def seam_differences(seams: Seams, machine: Indices, is_fixed: Flags) -> Differences:
     """For each two sensors that adjoin, unless the user has fixed their two machines' gains."""
     model, differences = SeamModel(seams), {}
     for first, second in np.unique(seams.sensors, axis=0).tolist():

@@ -6,7 +6,7 @@ import numpy as np
 
 from ...arrays import Flags, Floats, Indices
 from ..windows import changes
-from .strips import REACH_HEADERS, Batch, Crossings
+from .strips import REACH_HEADERS, CrossedLines, Crossings
 
 MIN_SPACING = 0.3
 """In headers. A parallel strip any closer is the same pass driven again, not an adjoining one."""
@@ -54,13 +54,13 @@ def look_abeam(
         changed, by_strip = None, (neighbour, spacing_m, header_m.copy(), centre_m, gap_m)
     neighbour, spacing_m, uncut_m, centre_m, gap_m = by_strip
 
-    def to_read(batch: Batch) -> Flags:
+    def to_read(batch: CrossedLines) -> Flags:
         lines = np.full(len(batch.strips), changed is None)
         if changed is not None:
             lines[batch.line[changed.take(batch.other)]] = True
         return lines
 
-    for batch in crossings.of_lines(to_read):
+    def read(batch: CrossedLines) -> None:
         own, other, own_m = batch.strips, batch.other, header_m[batch.strips]
         counted = counts[other]
         adjoining, spacing_m[own] = _adjoining(batch, counted & batch.parallel, own_m)
@@ -68,6 +68,8 @@ def look_abeam(
         theirs_s, ours_s = when_s[other], when_s[own][batch.line]
         earlier = (theirs_s < ours_s) | (theirs_s == ours_s) & (other < own[batch.line])
         uncut_m[own], centre_m[own], gap_m[own] = _uncut(batch, counted & earlier, own_m / 2)
+
+    crossings.visit(to_read, read)
     by_strip = neighbour, spacing_m, uncut_m, centre_m, gap_m
     return Abeam._make(each.take(crossings.strip, axis=0) for each in by_strip)
 
@@ -78,12 +80,15 @@ def uncut_width_m(
     """How much of the `asked` records' headers no `cutting` record covered, before or after."""
     middle = crossings.middle
     asked, cutting, uncut_m = asked[middle], cutting[middle], full_width_m[middle]
-    for batch in crossings.of_lines(lambda batch: asked[batch.strips]):
+
+    def read(batch: CrossedLines) -> None:
         uncut_m[batch.strips] = _uncut(batch, cutting[batch.other], uncut_m[batch.strips] / 2)[0]
+
+    crossings.visit(lambda batch: asked[batch.strips], read)
     return uncut_m[crossings.strip]
 
 
-def _adjoining(batch: Batch, among: Flags, header_m: Floats) -> tuple[Indices, Floats]:
+def _adjoining(batch: CrossedLines, among: Flags, header_m: Floats) -> tuple[Indices, Floats]:
     """Per line and side, the nearest of the chosen strips and its distance."""
     offset_m = batch.offset_m
     distance_m, own_m = np.abs(offset_m), header_m[batch.line]
@@ -101,7 +106,7 @@ def _adjoining(batch: Batch, among: Flags, header_m: Floats) -> tuple[Indices, F
     return neighbour.reshape(-1, 2), spacing_m.reshape(-1, 2)
 
 
-def _uncut(batch: Batch, cut: Flags, half_m: Floats) -> tuple[Floats, Floats, Floats]:
+def _uncut(batch: CrossedLines, cut: Flags, half_m: Floats) -> tuple[Floats, Floats, Floats]:
     """From the `cut` intervals on each header's line: its uncut width, that part's middle, and the
     gaps beyond the header's two ends."""
     reach_m = (1 + 2 * MAX_GAP) * half_m[batch.line]

@@ -6,6 +6,7 @@ import numpy as np
 
 from ...arrays import Floats, Indices, Planar, batches
 from ...grid import PIXEL_M, Grid, shifted_copies
+from ...threads import in_threads
 from ..track.model import Track
 from .strips import corners_m
 
@@ -57,9 +58,10 @@ class Coverage(NamedTuple):
     """These three have an entry for each pixel that a footprint touches."""
 
 
-def cover(track: Track, footprints: Footprints, grid: Grid) -> Coverage:
-    parts = []
-    for part in batches(len(track), _CHUNK_RECORDS):
+def cover(track: Track, footprints: Footprints, grid: Grid, threads: int = 1) -> Coverage:
+    """The area that each record's footprint shares with each pixel."""
+
+    def cover_part(part: slice) -> tuple[np.ndarray, ...]:
         records = np.arange(part.start, part.stop)
         quads_m = footprints.corners_m(track, records)
         corners: Planar = quads_m.view(complex)[..., 0]
@@ -69,9 +71,9 @@ def cover(track: Track, footprints: Footprints, grid: Grid) -> Coverage:
         end = start.take([1, 2, 3, 0], axis=1)
         edges_m = np.array([start.real, start.imag, end.real, end.imag]).reshape(4, -1)
         quad, pixel, area_m2 = grid.shared_areas(edges_m, 4 * np.arange(len(cutting) + 1))
-        parts.append(
-            (middles_m, records[cutting][quad].astype(np.int32), pixel.astype(np.int32), area_m2)
-        )
+        return middles_m, records[cutting][quad].astype(np.int32), pixel.astype(np.int32), area_m2
+
+    parts = in_threads(cover_part, batches(len(track), _CHUNK_RECORDS), threads)
     return Coverage(*map(np.concatenate, zip(*parts, strict=True)))
 
 

@@ -4,13 +4,14 @@ The line of a header, extended to both sides, crosses the adjoining passes and a
 overlaps. The crossings are found once; `abeam.py` reads them.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...arrays import Flags, Floats, Indices, Planar, batches
 from ...grid import shifted_copies
+from ...threads import in_threads, side_by_side
 from ..track.model import Track
 from ..windows import changes
 from .line_index import LineIndex
@@ -23,11 +24,11 @@ REACH_HEADERS = 2.3
 """How far the line extends: far enough to reach across one missing pass."""
 _LEAST_LENGTH_M = 0.05
 """A shorter strip is a standing machine's wandering position, and cuts nothing."""
-_BATCH_LINES = 1_500
+_BATCH_LINES = 3_000
 """Lines drawn at a time: the working arrays then fit the processor's cache, and the box."""
 
 
-class Batch(NamedTuple):
+class CrossedLines(NamedTuple):
     """The crossings of some header lines: an entry for each strip that lies on one of them.
 
     They are the largest thing that a field holds in memory, so they have 32 bits.
@@ -47,14 +48,18 @@ class Batch(NamedTuple):
     def offset_m(self) -> Floats:
         return (self.right_m + self.left_m) / 2
 
-    def of_lines(self, chosen: Flags) -> "Batch":
+    def of_lines(self, chosen: Flags) -> "CrossedLines":
         """The crossings of some of its lines."""
+        if chosen.all():
+            return self
         entries = np.flatnonzero(chosen.take(self.line))
         line = (np.cumsum(chosen) - 1).take(self.line[entries])
-        return Batch._make((self.strips[chosen], line, *(each[entries] for each in self[2:])))
+        return CrossedLines._make(
+            (self.strips[chosen], line, *(each[entries] for each in self[2:]))
+        )
 
     @classmethod
-    def joined(cls, parts: Sequence["Batch"]) -> "Batch":
+    def joined(cls, parts: Sequence["CrossedLines"]) -> "CrossedLines":
         """With full-size numbers, which numpy would otherwise convert at each use."""
         starts = np.cumsum([0, *(len(part.strips) for part in parts)])
         parts = [
@@ -69,17 +74,28 @@ class Crossings(NamedTuple):
     """Per record of the track."""
     middle: Indices
     """Per strip, the record in its middle."""
-    batches: list[Batch]
+    batches: list[CrossedLines]
+    threads: int
 
-    def of_lines(self, chosen: Callable[[Batch], Flags]) -> Iterator[Batch]:
-        """Those of the lines chosen from each batch, gathered into batches of the usual size."""
-        parts = []
+    def visit(
+        self, chosen: Callable[[CrossedLines], Flags], work: Callable[[CrossedLines], None]
+    ) -> None:
+        """Run `work` on the lines chosen from each batch, regrouped into batches of the usual size.
+
+        Batches run side by side, so `work` may write only to the entries of its own lines.
+        """
+        groups, count = [], _BATCH_LINES
         for batch in self.batches:
+            if count >= _BATCH_LINES:
+                groups, count = [*groups, []], 0
             lines = chosen(batch)
-            parts.append(batch if lines.all() else batch.of_lines(lines))
-            if batch is self.batches[-1] or sum(len(p.strips) for p in parts) >= _BATCH_LINES:
-                yield Batch.joined(parts)
-                parts = []
+            groups[-1].append((batch, lines))
+            count += np.count_nonzero(lines)
+
+        def run(group: list[tuple[CrossedLines, Flags]]) -> None:
+            work(CrossedLines.joined([batch.of_lines(lines) for batch, lines in group]))
+
+        in_threads(run, groups, self.threads)
 
 
 def corners_m(
@@ -109,6 +125,7 @@ def find_crossings(
     full_width_m: Floats,
     cutting: Flags,
     max_lines: int | None = None,
+    threads: int = 1,
 ) -> Crossings:
     """Where the header lines of the cutting records cross each other's strips.
 
@@ -119,28 +136,34 @@ def find_crossings(
     last = np.append(first[1:], len(track)) - 1
     middle = (first + last) // 2
     length_m = track.along_m[last] - track.along_m[first] + track.step_m[first]
-    crossings = Crossings(np.repeat(np.arange(len(first)), last - first + 1), middle, [])
+    crossings = Crossings(np.repeat(np.arange(len(first)), last - first + 1), middle, [], threads)
     others = np.flatnonzero(cutting[first] & (length_m > _LEAST_LENGTH_M))
     if len(others) == 0:
         return crossings
 
     half_m, corners = width_m[middle] / 2, np.empty((4, len(first)), complex)
-    for own in batches(len(first), 10 * _BATCH_LINES):
+
+    def place_corners(own: slice) -> None:
         quads_m = corners_m(track, first[own], last[own], -half_m[own], half_m[own])
         corners[:, own] = quads_m.view(complex)[..., 0].T
+
+    in_threads(place_corners, batches(len(first), 5 * _BATCH_LINES), threads)
     centre, ahead = corners.mean(axis=0), track.heading[middle]
     along_m, header_m = track.along_m[middle], full_width_m[middle]
     long_m, wide_m, header_at_most_m = (
         np.percentile(each[others], 98) for each in (length_m, half_m, header_m)
     )
-    index = LineIndex(centre, others)
-    sine_at_most = _largest_sines(
-        centre, ahead, others, (REACH_HEADERS + 0.6) * header_at_most_m + long_m
+    within_m = (REACH_HEADERS + 0.6) * header_at_most_m + long_m
+    index, sine_at_most = side_by_side(
+        lambda: LineIndex(centre, others),
+        lambda: _largest_sines(centre, ahead, others, within_m),
+        threads,
     )
 
     lines = np.flatnonzero(cutting[first])
     lines = lines[:: len(lines) // max_lines + 1 if max_lines else 1]
-    for part in batches(len(lines), _BATCH_LINES):
+
+    def cross(part: slice) -> CrossedLines:
         own = lines[part]
         own_centre, to_line = centre[own], ahead[own].conj()
         reach_m = REACH_HEADERS * header_m[own] + long_m / 2
@@ -167,8 +190,9 @@ def find_crossings(
         numbers = (each[hit].astype(np.int32) for each in (line, other))
         ends_m = right_m[hit], left_m[hit]
         parallel = np.abs(turned.real[close[hit]]) > PARALLEL_COSINE
-        crossings.batches.append(Batch._make((own, *numbers, *ends_m, parallel)))
-    return crossings
+        return CrossedLines._make((own, *numbers, *ends_m, parallel))
+
+    return crossings._replace(batches=in_threads(cross, batches(len(lines), _BATCH_LINES), threads))
 
 
 def _depth_m(length_m: Any, half_width_m: Any, sine: Floats) -> Floats:

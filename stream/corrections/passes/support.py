@@ -10,8 +10,8 @@ import numpy as np
 
 from ...arrays import Flags, Floats
 from ...reasons import Reason
+from ..corrected import Corrected
 from ..noise import noise_base_kg_ha, record_noise
-from ..pipeline import Corrected
 from ..removal import Removed
 from ..windows import median_of, running_median, window
 

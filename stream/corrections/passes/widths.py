@@ -11,7 +11,7 @@ from ..settings import Threshold, Thresholds
 from ..track.model import Track
 from ..windows import median_of, spread_of
 from .abeam import look_abeam
-from .strips import REACH_HEADERS, Batch, find_crossings
+from .strips import REACH_HEADERS, CrossedLines, find_crossings
 
 PROBE_WIDTH_M = 10.0
 """Passes are looked for as if the header were this wide: from 3 m to 23 m away."""
@@ -108,7 +108,7 @@ def pass_spacing_m(track: Track, cutting: Flags) -> float:
     return spacing_m if is_plausible_width(spacing_m) else np.nan
 
 
-def _outward_m(batch: Batch) -> Floats:
+def _outward_m(batch: CrossedLines) -> Floats:
     """Per line and side, the distances to the nearest parallel passes, in order; then NaN."""
     offset_m = batch.offset_m[batch.parallel]
     slot = 2 * batch.line[batch.parallel] + (offset_m > 0)

@@ -8,7 +8,8 @@ from yieldstream.firmware_sim.harvest import simulate
 from yieldstream.firmware_sim.scenario import Machine, Scenario
 from yieldstream.offline.cleaning.protocols import clean_field, clean_levels
 from yieldstream.offline.cleaning.settings import CleanSettings
-from yieldstream.stream.corrections.steps import STEPS
+from yieldstream.stream.corrections.pipeline import TRACK_STEPS
+from yieldstream.stream.corrections.settings import SKIPPABLE
 from yieldstream.stream.reasons import Reason
 
 from tests import plain_field, scoring
@@ -129,7 +130,7 @@ def test_a_fixed_gain_anchors_the_other_machine(hard):
     assert auto(hard[1], gain={"red": 1}).gain == {"red": 1, "green": pytest.approx(0.87, abs=0.02)}
 
 
-@pytest.mark.parametrize("step", STEPS)
+@pytest.mark.parametrize("step", SKIPPABLE)
 def test_each_step_can_be_switched_off(realistic, step):
     _, field, full = realistic
     without = auto(field, skip=(step,))
@@ -241,7 +242,7 @@ def test_real_logs_keep_most_and_their_passes_agree_better(shared, path):
     cleaned, positive = auto(field), field.raw_kg_ha > 0
     assert (cleaned.reasons == 0)[positive].mean() >= 0.7
     # Against the outlier rules alone, since those too make passes agree.
-    plain = auto(field, skip=tuple(name for name, step in STEPS.items() if step.stage == "correct"))
+    plain = auto(field, skip=("jumps", *TRACK_STEPS))
     before, after = (
         scoring.disagreement_pct(field, each.yield_kg_ha, each.reasons == 0)
         for each in (plain, cleaned)
