@@ -109,6 +109,9 @@ def _described(
         warnings=corrected.warnings + warnings,
         passes=per_record(corrected.passes.astype(np.int32), 0),
         record_gain=compact(per_record(corrected.gains.per_record, 1.0)),
+        cut_m2=per_record(corrected.footprints.swath_m * track.step_m, 0.0),
+        sensor=per_record(corrected.gains.sensor.astype(np.int16), -1),
+        sensor_differences=corrected.gains.differences,
         heading_deg=per_record(np.degrees(np.arctan2(*track.ahead.T, dtype="f4")) % 360, np.nan),
     )
     return _with_thresholds(described, corrected.thresholds | thresholds)
