@@ -84,6 +84,10 @@ _OTHER_CROPS = frozenset(
     words("beans camelina canary canaryseed carrots clover coffee grapes hemp onions poppy quinoa")
     + words("sesame teff tomatoes vetch")
 )
+_CROP_QUALIFIERS = frozenset(
+    words("winter spring hard soft red white yellow hrd rd wtr spr wet dry feed malt malting oil")
+    + words("tendre dur duro blando d de hiver printemps invierno primavera grano")
+)
 _PLACEHOLDERS = frozenset(
     words("no not none unknown undefined unspecified unassigned default other crop product grain")
     + words("sin sem aucun kein keine desconocido inconnu unbekannt")
@@ -119,6 +123,13 @@ def crop_name(
     parts = set(words(word or ""))
     is_name = parts and not parts & _PLACEHOLDERS and not any(map(str.isdigit, parts))
     return fallback or (word if parts & _OTHER_CROPS or (is_name and not is_product) else None)
+
+
+def variety_name(product: str | None) -> str | None:
+    """Return a product's name if it says more than a crop does: `DKC61-54`, but not `CORN WET`."""
+    rest = [word for word in words(product or "") if word not in _PLACEHOLDERS | _CROP_QUALIFIERS]
+    is_crop = _SEASON.sub("", "".join(rest)) in {"", *_SPELLINGS, *_CODES, *_OTHER_CROPS}
+    return None if is_crop or all(map(find_crop, rest)) else product
 
 
 def crop_in_title(title: str) -> Crop | None:

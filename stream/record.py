@@ -56,3 +56,5 @@ class Record(NamedTuple):
     load: str | None = None
     """The log's own name for the load that the record belongs to."""
     protein_pct: float | None = None
+    utc_offset_s: float | None = None
+    """How far the log's own clock is ahead of `time_s`, where the log states a time zone."""

@@ -10,11 +10,11 @@ import pandas as pd
 
 from ...stream.arrays import Floats
 from ...stream.inputs.columns.layout import Layout
-from ...stream.inputs.columns.table import Columns, Texts
+from ...stream.inputs.columns.table import STATED_FIELDS, Columns, Texts
 from ...stream.record import Record
 
 REQUIRED = ("lon", "lat", "yield_kg_ha", "basis")
-COLUMNS = ("source", "record", "log", *Record._fields, "stated_field")
+COLUMNS = ("source", "record", "log", *Record._fields, *STATED_FIELDS)
 
 
 @dataclass
@@ -41,6 +41,8 @@ class SourceInfo:
     """The weighed loads that a journal carries."""
     journal_spans: list[dict[str, Any]] = field(default_factory=list)
     """The unbroken runs of record numbers in a journal, from which missing records are found."""
+    assumed_bushel_kg: float | None = None
+    """The bushel used for volumes of a log that names no crop, by `--crop` or the file's name."""
     skipped: str | None = None
     """Why a file found in a folder or zip was passed over as no yield log."""
 
@@ -48,6 +50,7 @@ class SourceInfo:
         """Takes in how a table of the source was read."""
         self.format = f"{layout.maker} {container}" if layout.maker else container
         self.columns |= layout.describe()
+        self.assumed_bushel_kg = layout.assumed_bushel_kg or self.assumed_bushel_kg
         self.notes += layout.notes
         self.warnings += layout.warnings
 
@@ -59,8 +62,8 @@ class Harvest:
 
     Numbers are float64 with NaN, `header_down` too; texts are categorical; `footprint` holds WKB
     or `None`. Of the fields, only `lon`, `lat`, `yield_kg_ha` and `basis` are always there.
-    In a journal, `log` names the file that a record was replayed from. `stated_field` is
-    a field's name that the user stated, which overrules the logged `field`.
+    In a journal, `log` names the file that a record was replayed from. `STATED_FIELDS`
+    hold what the user or the cab said, apart from what was logged.
     """
     sources: list[SourceInfo]
 

@@ -1,5 +1,6 @@
-"""Tables that are no yield logs, such as trial designs and as-applied logs, as logged."""
+"""Reads shapes with all their attributes: boundaries, edits, trial designs and as-applied logs."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -9,56 +10,175 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from ...stream.errors import InputError
+from ...stream.errors import InputError, NoYieldError
 from ...stream.inputs.columns.cells import is_blank, number
 from ...stream.inputs.columns.names import match_names
+from ...stream.inputs.columns.positions import find_degrees
 from ...stream.inputs.columns.resolver import Context, Resolver, missing
 from ...stream.inputs.columns.sample import usual_decimal
 from ...stream.inputs.columns.table import Texts
 from ...stream.inputs.read_options import ReadOptions
 from ...stream.inputs.text import naming
-from .arrow_columns import raw_column
-from .shapes import tables_in_degrees
-from .sheets import read_sheets
+from .arrow_columns import as_array, raw_column
+from .layers import in_degrees, read_layers
+from .sheets import WKT_SHAPE, read_sheets
 from .sources import Input, readable_sources
 from .tables import flattened
 
+ShapeTable = tuple[pd.DataFrame, Any]
+"""A table, and each row's geometry in degrees, or `None` where a row has none."""
+
 _POSITIONS = ("lon", "lat", "x", "y", "point")
+_MAX_TITLE_ROWS = 50
+_NO_NUMBER = re.compile(r"0\d+|none|nil", re.I)
+"""Cells that only look like numbers or blanks: a code such as 007, and a trial's control."""
 
 
-def read_attributes(given: Input, options: ReadOptions | None = None) -> tuple[pd.DataFrame, Any]:
-    """All columns of a DataFrame, file, zip or folder, and each row's geometry in degrees.
+def read_attributes(given: Input, options: ReadOptions | None = None) -> ShapeTable:
+    """Return all columns of a DataFrame, file, zip or folder, and each row's geometry in degrees.
 
-    All but files of shapes give points, from their coordinates.
+    Lines, such as guidance lines, are passed over unless there is nothing else. ISOXML gives its
+    treatment zones, or else its logged points, or else its fields.
     """
-    found = list(_tables(given, options or ReadOptions()))
+    found = list(_tables(given, options or ReadOptions(), fields_first=False))
     if not found:
         name = "table" if isinstance(given, pd.DataFrame) else Path(given).name
         raise InputError(f"{name}: it holds no table with positions")
+    kept = [(table, shapes, shapely.get_dimensions(shapes) != 1) for table, shapes in found]
+    found = [(table[rows], shapes[rows]) for table, shapes, rows in kept if rows.any()] or found
     tables, shapes = zip(*found, strict=True)
     return pd.concat(tables, ignore_index=True), np.concatenate(shapes)
 
 
-def _tables(given: Input, options: ReadOptions) -> Iterator[tuple[pd.DataFrame, Any]]:
-    chosen = {
-        quantity: name for quantity, name in options.columns.items() if quantity in _POSITIONS
-    }
+def read_outlines(
+    path: Path, crs: str | None = None, *, zones: bool = False
+) -> list[tuple[dict[str, Any], Any]]:
+    """Return the polygons of a file, zip or folder in degrees, each with its attributes.
+
+    Where ISOXML holds both, its fields are taken, or with `zones` its treatment zones.
+    """
+    outlines = []
+    for table, shapes in _tables(path, ReadOptions(crs=crs), not zones, points=False):
+        rows = np.flatnonzero(shapely.get_dimensions(shapes) == 2)
+        values = table.iloc[rows].astype(object)
+        cells = values.where(values.notna(), None).to_numpy()
+        outlines += [
+            (dict(zip(table, own, strict=True)), shape)
+            for own, shape in zip(cells, shapes[rows], strict=True)
+        ]
+    if not outlines:
+        raise InputError(f"{path.name}: it holds no polygons")
+    return outlines
+
+
+def _tables(
+    given: Input, options: ReadOptions, fields_first: bool, points: bool = True
+) -> Iterator[ShapeTable]:
+    """Without `points`, tables of coordinates and ISOXML's logs are passed over."""
+    chosen = {key: name for key, name in options.columns.items() if key in _POSITIONS}
     options = replace(options, columns=chosen, yield_column=None)
     if isinstance(given, pd.DataFrame):
         table = flattened(given)
         with naming("table"):
-            yield from _with_points(table.loc[:, ~table.columns.duplicated()], options)
+            yield from _placed(table.loc[:, ~table.columns.duplicated()], options, points)
         return
-    for source in readable_sources(Path(given), ("shapes", "text", "sheets")):
+    for source in readable_sources(Path(given), ("shapes", "text", "sheets", "isoxml")):
         with source.on_disk() as file:
-            sheets = None if source.reader == "shapes" else read_sheets(file)
+            sheets = read_sheets(file) if source.reader in ("text", "sheets") else []
             with naming(source.name):
-                if sheets is not None:
-                    for rows in sheets:
-                        yield from _typed_table(rows, options)
-                    continue
-                for table, shapes in tables_in_degrees(file, options.crs):
-                    yield from _with_points(table, options) if shapes is None else [(table, shapes)]
+                try:
+                    if source.reader == "isoxml":
+                        yield from _isoxml_tables(file, fields_first, points)
+                    elif source.reader == "shapes":
+                        yield from _layer_tables(file, options, points)
+                except NoYieldError:  # Other JSON or XML may lie beside the shapes.
+                    if source.given:
+                        raise
+                for rows in sheets:
+                    yield from _sheet_table(rows, options, points)
+
+
+def _isoxml_tables(path: Path, fields_first: bool, points: bool) -> list[ShapeTable]:
+    from .isoxml.designs import logged_points, partfields, treatment_zones
+    from .isoxml.taskdata import TaskData
+
+    data = TaskData(path)
+    kinds = [treatment_zones, logged_points] if points else [treatment_zones]
+    kinds = [partfields, *kinds] if fields_first else [*kinds, partfields]
+    return next(filter(None, (list(kind(data)) for kind in kinds)), [])
+
+
+def _layer_tables(path: Path, options: ReadOptions, points: bool) -> Iterator[ShapeTable]:
+    for layer in read_layers(path):
+        for attributes, shapes in layer.batches(layer.names):
+            columns = {name: as_array(values).to_pandas() for name, values in attributes.items()}
+            if shapes is None:
+                yield from _placed(pd.DataFrame(columns), options, points)
+            else:
+                table = pd.DataFrame(columns, index=range(len(shapes)))
+                yield table, _to_degrees(shapes, layer.crs, options.crs)
+
+
+def _to_degrees(shapes: Any, own_crs: str | None, option_crs: str | None) -> Any:
+    x, y = shapely.get_coordinates(shapes).T
+    if not np.isfinite([x, y]).all():
+        raise InputError("it is damaged: a corner's coordinate is no number")
+    return in_degrees(shapely.force_2d(shapes), find_degrees(x, y, own_crs, option_crs)[0])
+
+
+def _sheet_table(rows: list[list[str]], options: ReadOptions, points: bool) -> Iterator[ShapeTable]:
+    """Yield the table below any titles. A column that holds only numbers becomes numbers."""
+    top = rows[:_MAX_TITLE_ROWS]
+    first = next((at for at, row in enumerate(top) if any(map(WKT_SHAPE.match, row))), None)
+    if first is None:
+        headers = (at + 1 for at, row in enumerate(top) if points and _has_position(row, options))
+        first = next(headers, None)
+    if first is None:
+        return
+    names = rows[first - 1] if first else [f"column {at + 1}" for at in range(len(rows[0]))]
+    body = rows[first:]
+    columns = [[row[at] if at < len(row) else "" for row in body] for at in range(len(names))]
+    decimal = usual_decimal(columns)
+    table = {
+        name: _typed(Texts.of(cells), decimal) for name, cells in zip(names, columns, strict=True)
+    }
+    yield from _placed(pd.DataFrame(table), options, points)
+
+
+def _typed(cells: Texts, decimal: str) -> Any:
+    if not any(map(_NO_NUMBER.fullmatch, cells.labels)):
+        try:
+            return cells.numbers(lambda cell: number(cell, decimal))
+        except ValueError:
+            pass
+    named = cells.map(lambda cell: None if is_blank(cell) and not _NO_NUMBER.match(cell) else cell)
+    return named.values()
+
+
+def _placed(table: pd.DataFrame, options: ReadOptions, points: bool) -> Iterator[ShapeTable]:
+    """Yield a plain table with the shapes that its well-known text or coordinates give."""
+    for name, column in table.items():
+        if any(WKT_SHAPE.match(str(cell)[:40]) for cell in column[:_MAX_TITLE_ROWS]):
+            yield table.drop(columns=name), _from_wkt(column, options.crs)
+            return
+    if points and len(table) and _has_position(list(table), options):
+        matches = match_names(list(table), options)
+        resolver = Resolver(matches, lambda at: raw_column(table.iloc[:, at]), options, Context())
+        lon, lat = resolver.settle_position()
+        shapes: Any = shapely.points(lon, lat)
+        shapes[np.isnan(lon + lat)] = None
+        yield table, shapes
+
+
+def _from_wkt(column: pd.Series, option_crs: str | None) -> Any:
+    """PostGIS puts the CRS before each shape, as in `SRID=32630;POLYGON (...)`."""
+    texts = ["" if pd.isna(cell) else str(cell) for cell in column]
+    crs = next((f"EPSG:{m[1]}" for m in map(WKT_SHAPE.match, texts) if m and m[1]), None)
+    shapes = shapely.from_wkt([text.rpartition(";")[2] or None for text in texts], on_invalid="fix")
+    for text, shape in zip(texts, shapes, strict=True):
+        if shape is None and WKT_SHAPE.match(text):
+            raise InputError(f"a shape in {column.name!r} is damaged or cut short: {text[:60]!r}")
+    return _to_degrees(shapes, crs, option_crs)
 
 
 def _has_position(names: list[str], options: ReadOptions) -> bool:
@@ -66,29 +186,3 @@ def _has_position(names: list[str], options: ReadOptions) -> bool:
         return not missing({**match_names(names, options), "yield": None}, Context())
     except InputError:  # It lacks a column that the user named.
         return False
-
-
-def _typed_table(rows: list[list[str]], options: ReadOptions) -> Iterator[tuple[pd.DataFrame, Any]]:
-    """The rows below the first that names a position. A column of numbers becomes numbers."""
-    top = next((at for at, row in enumerate(rows[:50]) if _has_position(row, options)), None)
-    if top is None:
-        return
-    names, body = rows[top], rows[top + 1 :]
-    columns = [[row[at] if at < len(row) else "" for row in body] for at in range(len(names))]
-    decimal, table = usual_decimal(columns), {}
-    for name, cells in zip(names, map(Texts.of, columns), strict=True):
-        try:
-            table[name] = cells.numbers(lambda cell: number(cell, decimal))
-        except ValueError:
-            table[name] = cells.map(lambda cell: None if is_blank(cell) else cell).values()
-    yield from _with_points(pd.DataFrame(table), options)
-
-
-def _with_points(table: pd.DataFrame, options: ReadOptions) -> Iterator[tuple[pd.DataFrame, Any]]:
-    if len(table) and _has_position(list(table), options):
-        matches = match_names(list(table), options)
-        resolver = Resolver(matches, lambda at: raw_column(table.iloc[:, at]), options, Context())
-        lon, lat = resolver.settle_position()
-        points: Any = shapely.points(lon, lat)
-        points[np.isnan(lon + lat)] = None
-        yield table, points

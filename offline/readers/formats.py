@@ -15,7 +15,7 @@ Reader = Callable[[Path, ReadOptions, SourceInfo], Iterator[Columns]]
 READERS = {
     "text": TEXT_SUFFIXES,
     "sheets": (".xlsx", ".xlsm"),
-    "shapes": (".shp", ".gpkg", ".geojson", ".json", ".parquet", ".geoparquet"),
+    "shapes": (".shp", ".gpkg", ".geojson", ".json", ".parquet", ".geoparquet", ".kml", ".kmz"),
     "isoxml": (".xml",),
     "journal": (".ysj",),
 }
@@ -33,7 +33,6 @@ CLOSED = {
     ".2020": _PLANTING,
     ".aft": _CLAAS,
     **dict.fromkeys((".xls", ".ods", ".numbers"), "a spreadsheet to save as .xlsx or .csv first"),
-    **dict.fromkeys((".kml", ".kmz"), "a file for Google Earth: export a shapefile or CSV"),
     **dict.fromkeys(
         (".7z", ".rar", ".tar", ".gz", ".tgz"), "an archive to unpack first, or to zip"
     ),

@@ -17,7 +17,7 @@ import shapely
 
 from ...stream.errors import NoYieldError
 from . import limits
-from .layer import BATCH_ROWS, Batch, Layer
+from .layer import BATCH_ROWS, Features, Layer
 
 _FIRST_PIECE_BYTES, _PIECE_BYTES = 4 << 20, 256 << 10
 """The first piece shows the properties' names. Later ones fit in the processor's cache."""
@@ -81,17 +81,17 @@ def _features(document: dict[str, Any]) -> list[dict[str, Any]]:
     )
 
 
-def _batches(documents: Iterator[dict[str, Any]], wanted: list[str]) -> Iterator[Batch]:
+def _batches(documents: Iterator[dict[str, Any]], wanted: list[str]) -> Iterator[Features]:
     attributes, shapes = {name: [] for name in wanted}, []
     for features in map(_features, documents):
         if sum(map(len, shapes)) >= BATCH_ROWS:
-            yield Batch(attributes, np.concatenate(shapes))
+            yield Features(attributes, np.concatenate(shapes))
             attributes, shapes = {name: [] for name in wanted}, []
         rows = [feature.get("properties") or {} for feature in features]
         for name, values in attributes.items():
             values += [row.get(name) for row in rows]
         shapes.append(_shapes([feature.get("geometry") for feature in features]))
-    yield Batch(attributes, np.concatenate(shapes))
+    yield Features(attributes, np.concatenate(shapes))
 
 
 def _shapes(geometries: list[dict[str, Any] | None]) -> Any:

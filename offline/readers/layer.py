@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 BATCH_ROWS = 20_000
 
 
-class Batch(NamedTuple):
+class Features(NamedTuple):
     attributes: dict[str, Any]
     """By name, an Arrow array, a numpy array or a list."""
     shapes: Any
@@ -17,5 +17,5 @@ class Layer(NamedTuple):
     format: str
     names: list[str]
     crs: str | None
-    batches: Callable[[list[str]], Iterator[Batch]]
+    batches: Callable[[list[str]], Iterator[Features]]
     """Reads the named attributes and the shapes. It can be called once, before the next layer."""

@@ -10,20 +10,24 @@ import os
 import shutil
 import tempfile
 import warnings
+import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import shapely
 from shapely.errors import ShapelyError
 
 from ...stream.errors import InputError
+from ...stream.inputs.columns.positions import ToDegrees, as_they_are
 from ...stream.inputs.text.lines import encoding_of
 from . import limits
-from .layer import BATCH_ROWS, Batch, Layer
+from .layer import BATCH_ROWS, Features, Layer
 
 _OUTLINE_ROWS = 2000
 _DAMAGE = (
@@ -34,6 +38,9 @@ _DAMAGE = (
     ArithmeticError,
     RuntimeError,
     OSError,
+    EOFError,
+    zipfile.BadZipFile,
+    zlib.error,
 )
 
 
@@ -45,6 +52,10 @@ def read_layers(path: Path) -> Iterator[Layer]:
         from .geojson import read_geojson
 
         kind, layers = "GeoJSON", read_geojson(path)
+    elif suffix in (".kml", ".kmz"):
+        from .kml import read_kml
+
+        kind, layers = "KML file", read_kml(path)
     elif suffix.endswith("parquet"):
         kind, layers = "Parquet file", _parquet(path)
     else:
@@ -61,9 +72,7 @@ def _guarded(items: Iterator[Any], kind: str) -> Iterator[Any]:
             with warnings.catch_warnings(action="ignore"), _collector_paused():
                 item = next(items, None)
         except (*_DAMAGE, ShapelyError, pa.ArrowException) as error:
-            raise InputError(
-                f"it is no sound {kind}: it is damaged or cut short ({error})"
-            ) from None
+            raise InputError(f"not a valid {kind}: it is damaged or cut short ({error})") from None
         if item is None:
             return
         yield item
@@ -79,6 +88,12 @@ def _collector_paused() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+def in_degrees(shapes: Any, to_degrees: ToDegrees) -> Any:
+    if to_degrees is as_they_are:
+        return shapes
+    return shapely.transform(shapes, lambda xy: np.column_stack(to_degrees(xy[:, 0], xy[:, 1])))
 
 
 def beside(path: Path, ending: str) -> Path | None:
@@ -137,21 +152,21 @@ def _through_gdal(path: Path, kind: str) -> Iterator[Layer]:
 
 def _gdal_batches(
     path: Path, layer: str, encoding: str | None, rows: int, names: list[str]
-) -> Iterator[Batch]:
+) -> Iterator[Features]:
     from pyogrio import raw
 
     how = {"encoding": encoding, "columns": names, "datetime_as_string": True}
     if rows <= _OUTLINE_ROWS:  # Only this call turns the curves that an outline may have to lines.
         meta, _, wkb, arrays = raw.read(path, layer, max_features=_OUTLINE_ROWS, **how)
         rows -= rows if wkb is None else len(wkb)
-        yield Batch(dict(zip(meta["fields"], arrays, strict=True)), _shapes(wkb))
+        yield Features(dict(zip(meta["fields"], arrays, strict=True)), _shapes(wkb))
     else:
         with raw.open_arrow(path, layer, batch_size=BATCH_ROWS, use_pyarrow=True, **how) as opened:
             meta, stream = opened
             for batch in stream:
                 rows -= batch.num_rows
                 shapes = meta["geometry_type"] and batch[meta["geometry_name"] or "wkb_geometry"]
-                yield Batch({name: batch[name] for name in names}, _shapes(shapes))
+                yield Features({name: batch[name] for name in names}, _shapes(shapes))
     if rows > 0:
         raise ValueError(f"{rows:,} records are missing")
 
@@ -190,10 +205,10 @@ def _parquet(path: Path) -> Iterator[Layer]:
         primary = geo.get("primary_column")
         crs = primary and geo["columns"][primary].get("crs")
 
-        def batches(names: list[str]) -> Iterator[Batch]:
+        def batches(names: list[str]) -> Iterator[Features]:
             columns = [*names, *filter(None, [primary])]
             for batch in file.iter_batches(BATCH_ROWS, columns=columns, use_threads=False):
-                yield Batch(
+                yield Features(
                     {name: batch[name] for name in names}, primary and _shapes(batch[primary])
                 )
 

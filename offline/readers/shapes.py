@@ -1,4 +1,4 @@
-"""Yield points and polygons from shapefiles, GeoPackage, GeoJSON and GeoParquet."""
+"""Yield points and polygons from shapefiles, GeoPackage, GeoJSON, GeoParquet and KML."""
 
 import json
 from collections.abc import Iterator
@@ -16,18 +16,15 @@ from ...stream.errors import AmbiguousInputError, InputError, LimitError, NoYiel
 from ...stream.inputs.columns.cells import label
 from ...stream.inputs.columns.layout import Layout
 from ...stream.inputs.columns.names import GUESSED, Match, listed, match_names
-from ...stream.inputs.columns.positions import ToDegrees, as_they_are, find_degrees
 from ...stream.inputs.columns.resolver import Context
 from ...stream.inputs.columns.sections import MAX_SECTIONS, SectionMerger
 from ...stream.inputs.columns.table import Columns, Texts, joined, take, typical
 from ...stream.inputs.read_options import ReadOptions
-from ...stream.inputs.text import naming
 from ..model.harvest import SourceInfo
 from . import limits
 from .arrow_columns import as_array
-from .layer import BATCH_ROWS, Batch, Layer
-from .layers import beside, read_layers
-from .sources import readable_sources
+from .layer import BATCH_ROWS, Features, Layer
+from .layers import beside, in_degrees, read_layers
 from .tables import convert, find_layout
 
 _CENTRES = ("<geometry x>", "<geometry y>")
@@ -59,7 +56,7 @@ def read(path: Path, options: ReadOptions, info: SourceInfo) -> Iterator[Columns
 
 def _open(
     layer: Layer, title: str, about: dict[str, Any], options: ReadOptions
-) -> tuple[Layout, Iterator[Batch]]:
+) -> tuple[Layout, Iterator[Features]]:
     """The layout that the first rows show, and all batches, with the shapes' centres added."""
     matches = match_names(layer.names, options)
     wanted = dict.fromkeys(match.name for found in matches.values() for match in found)
@@ -76,7 +73,7 @@ def _open(
     geometry = None if held[0].shapes is None else (count, count + 1)
     context = Context(title, about.get("crop"), about.get("units", {}), geometry, layer.crs)
 
-    def attempt(batch: Batch) -> Layout | AmbiguousInputError:
+    def attempt(batch: Features) -> Layout | AmbiguousInputError:
         try:
             return find_layout(names, lambda at: batch.attributes[names[at]], options, context)
         except AmbiguousInputError as question:
@@ -103,18 +100,18 @@ def _is_outlines(shapes: Any, matches: dict[str, list[Match]]) -> bool:
     return no_yield and (shapely.length(shapes) > 0).any()
 
 
-def _with_centres(batch: Batch) -> Batch:
+def _with_centres(batch: Features) -> Features:
     attributes = {name: as_array(values) for name, values in batch.attributes.items()}
     if batch.shapes is not None:
         centres = batch.shapes.copy()
         spread = shapely.get_type_id(centres) > shapely.GeometryType.POINT
         centres[spread] = shapely.centroid(centres[spread])
         attributes |= zip(_CENTRES, map(pa.array, shapely.bounds(centres)[:, :2].T), strict=True)
-    return Batch(attributes, batch.shapes)
+    return Features(attributes, batch.shapes)
 
 
 def _records(
-    layer: Layer, batch: Batch, layout: Layout, about: dict[str, Any], info: SourceInfo
+    layer: Layer, batch: Features, layout: Layout, about: dict[str, Any], info: SourceInfo
 ) -> Columns:
     names = [*layer.names, *_CENTRES]
     columns = convert(layout, lambda place: batch.attributes[names[place]])
@@ -136,12 +133,6 @@ def _records(
 
 def _footprints(shapes: Any) -> Texts:
     return Texts(np.arange(len(shapes)), shapely.to_wkb(shapes, output_dimension=2).tolist())
-
-
-def in_degrees(shapes: Any, to_degrees: ToDegrees) -> Any:
-    if to_degrees is as_they_are:
-        return shapes
-    return shapely.transform(shapes, lambda xy: np.column_stack(to_degrees(xy[:, 0], xy[:, 1])))
 
 
 def _whole_headers(batches: Iterator[Columns]) -> Iterator[Columns]:
@@ -203,27 +194,6 @@ def _deere_metadata(path: Path, info: SourceInfo) -> dict[str, Any]:
 
 
 def read_outlines(path: Path, crs: str | None = None) -> list[tuple[dict[str, Any], Any]]:
-    """The polygons of a file, zip or folder in degrees, each with its attributes."""
-    outlines = []
-    for source in readable_sources(path, ("shapes",)):
-        with naming(source.name), source.on_disk() as file:
-            for table, shapes in tables_in_degrees(file, crs):
-                rows = np.flatnonzero(shapely.get_dimensions(shapes) == 2)
-                values = table.astype(object).where(table.notna(), None)
-                outlines += [({n: values[n].iat[row] for n in values}, shapes[row]) for row in rows]
-    if not outlines:
-        raise InputError(f"{path.name}: it holds no polygons")
-    return outlines
+    from . import attributes
 
-
-def tables_in_degrees(path: Path, crs: str | None) -> Iterator[tuple[pd.DataFrame, Any]]:
-    """All attributes of a file's layers, in batches, with their shapes if they have any."""
-    for layer in read_layers(path):
-        for attributes, shapes in layer.batches(layer.names):
-            table = pd.DataFrame({name: as_array(v).to_pandas() for name, v in attributes.items()})
-            if shapes is not None:
-                x, y = shapely.get_coordinates(shapes).T
-                if not np.isfinite([x, y]).all():
-                    raise InputError("it is damaged: a corner's coordinate is no number")
-                shapes = in_degrees(shapely.force_2d(shapes), find_degrees(x, y, layer.crs, crs)[0])
-            yield table, shapes
+    return attributes.read_outlines(path, crs)

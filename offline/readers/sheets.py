@@ -1,5 +1,6 @@
 """Spreadsheets. Each sheet is read as the text that it would be saved as."""
 
+import csv
 import pickle
 import re
 import subprocess
@@ -26,6 +27,12 @@ from .text import decode
 
 _LONGEST_COVER_ROWS = 100
 _QUOTED_CELL = re.compile(r'(?<![^,;\t|\r\n])"[^"]*"')
+
+WKT_SHAPE = re.compile(r"(?:SRID=(\d+);)?(?:MULTI)?(?:POLYGON|LINESTRING) ?Z?M? ?\(", re.I)
+"""Matches the start of a polygon or a line in well-known text."""
+_UNQUOTED_WKT = re.compile(
+    rf'(?<![^,;\t|\r\n "])(?P<quote>"?){WKT_SHAPE.pattern}[-+\d.e ,()]*\)', re.I
+)
 
 
 def read(path: Path, options: ReadOptions, info: SourceInfo) -> Iterator[Columns]:
@@ -59,7 +66,7 @@ class _DamagedWorkbook(InputError):
 
 def _pieces(path: Path) -> Generator[tuple[str, bytes], None, None]:
     """Each sheet's title with pieces of its CSV text, from a process of its own."""
-    damaged = "it is no sound xlsx: it is damaged or cut short"
+    damaged = "not a valid xlsx file: it is damaged or cut short"
     try:
         with zipfile.ZipFile(path) as archive:
             unpacked_bytes = limits.unpacked_bytes(archive)
@@ -104,6 +111,8 @@ def read_sheets(path: Path, most: int | None = None) -> list[list[list[str]]]:
         data = path.read_bytes()
     text = data.decode(encoding_of(data), "replace").lstrip("\ufeff")
     text = _QUOTED_CELL.sub(lambda cell: " ".join(cell[0].split()), text)  # It may span lines.
+    text = _UNQUOTED_WKT.sub(lambda shape: shape[0] if shape["quote"] else f'"{shape[0]}"', text)
+    csv.field_size_limit(limits.MAX_XML_BYTES)  # A driven boundary fills one cell with megabytes.
     lines = [line for line in text.splitlines() if not is_empty(line)]
     # A comma comes last, since it may be the decimal mark.
     marks = [*SEPARATORS[1:-1], ","]

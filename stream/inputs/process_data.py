@@ -15,6 +15,9 @@ from ..crops import POUND_KG, find_crop
 
 SECTION_STATES = {161 + n: f"section_states_{n:02}" for n in range(16)}
 DDIS: dict[int, tuple[str, float]] = {
+    2: ("applied_l_ha", 1e-4),
+    7: ("applied_kg_ha", 1e-2),
+    12: ("applied_seeds_ha", 10.0),
     66: ("setpoint_width_m", 1e-3),
     67: ("width_m", 1e-3),
     68: ("default_width_m", 1e-3),
@@ -33,9 +36,13 @@ DDIS: dict[int, tuple[str, float]] = {
     186: ("lint_kg_ha", 1e-2),
     187: ("seed_cotton_kg_s", 1e-6),
     188: ("lint_kg_s", 1e-6),
+    322: ("load_number", 1.0),
     397: ("speed_m_s", 1e-3),
+    406: ("protein_pct", 1e-4),
 } | {ddi: (name, 1.0) for ddi, name in SECTION_STATES.items()}
 """Each DDI's quantity, and the size of one count in that quantity's unit."""
+APPLIED_RATES = (2, 7, 12)
+"""The DDIs of the rates that a sprayer, spreader or planter applied. Each follows its setpoint."""
 
 
 class Measure(NamedTuple):

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ....stream.errors import InputError, LimitError, NoYieldError
-from ....stream.inputs.columns.table import Columns, Texts
+from ....stream.inputs.columns.table import Columns
 from ....stream.inputs.read_options import ReadOptions
 from ...model.harvest import SourceInfo
 from .. import limits
@@ -25,15 +25,14 @@ def read(path: Path, options: ReadOptions, info: SourceInfo) -> Iterator[Columns
         info.damaged += sum(log.damaged for log in logs)
         first_record, logged_kg = records, 0.0
         for main, parallel in group_logs(logs).items():
-            log = YieldLog(data, main, parallel)
+            log = YieldLog(data, task, main, parallel)
             try:
-                layout = log.layout(task.crop, options)
+                layout = log.layout(options)
             except InputError as error:
                 problems.append(f"TimeLog {main.name} was passed over: {error}")
                 continue
             info.learn("ISOXML", layout)
             for columns in log.records(layout):
-                columns["field"] = Texts.same(task.field, len(columns["lon"]))
                 records += len(columns["lon"])
                 yield columns
             logged_kg += log.mass_kg

@@ -22,8 +22,8 @@ from ....stream.inputs.process_data import (
 )
 from ....stream.inputs.read_options import ReadOptions
 from .parallel import changes
-from .taskdata import TaskData
-from .timelog import Batch, TimeLog, speed_from_positions, utc_s
+from .taskdata import Task, TaskData
+from .timelog import LogRows, TimeLog, speed_from_positions, utc_s
 
 _SAME_SPEED = 0.15
 """A maker's own DDI is the ground speed if it is within this share of the positions' speed."""
@@ -33,10 +33,11 @@ _DDI_NAMES = {quantity: f"DDI {ddi}" for ddi, (quantity, _) in DDIS.items()}
 class YieldLog:
     """A TimeLog that shows a crop, completed by the `parallel` ones."""
 
-    def __init__(self, data: TaskData, log: TimeLog, parallel: list[TimeLog]) -> None:
+    def __init__(self, data: TaskData, task: Task, log: TimeLog, parallel: list[TimeLog]) -> None:
         self.mass_kg = 0.0
         """What the flow of the records given so far adds up to."""
         self._log, self._harvester = log, log.measures[0].device
+        self._task = task
         self._machine = data.machine(self._harvester)
         self._devices = Devices(data.parents)
         self._properties = {
@@ -61,11 +62,11 @@ class YieldLog:
         self._stand_ins = [m for m in others if self._measure.per_area or not m.per_area]
         self._scales: dict[Measure, float] = {}
 
-    def layout(self, crop: str | None, options: ReadOptions) -> Layout:
+    def layout(self, options: ReadOptions) -> Layout:
         """How the log's quantities become records. Raises `InputError` if they give no yield."""
         if not self._log.has_position:
             raise InputError("it holds no positions")
-        crop = self._measure.crop or crop_name(crop, options.crop)
+        crop = self._measure.crop or crop_name(self._task.crop, options.crop)
         self._density_kg_l = bushel_density_kg_l(crop, options.bushel_lb)
         best = self._reading(self._measure, self._sample)
         if self._measure.by_volume and not typical(best) > 0:
@@ -86,6 +87,8 @@ class YieldLog:
             "header": "DDI 141 or 161",
             "moisture": "DDI 99",
             "standard_moisture": "DDI 184",
+            "protein": "DDI 406",
+            "load": "DDI 322",
             "flow": "DDI 87",
             "yield" if "yield" in cells else "flow": _DDI_NAMES[self._measure.quantity],
             "speed": _DDI_NAMES.get(self._speed or "", self._speed or "the positions"),
@@ -113,11 +116,17 @@ class YieldLog:
             kept: dict[str, Any] = {name: cell[rows] for name, cell in cells.items()}
             if "basis" in kept:
                 kept["basis"] = Texts(kept["basis"].astype(np.intp), ["wet", "dry"])
+            loads = Texts.of_numbers(np.nan_to_num(kept["load"]))
+            kept["load"] = loads.map(lambda number: f"{number:.0f}" if number else "")
             every = {name: Column(0, name, None) for name in kept}
             columns = replace(layout, columns=every).convert(kept)
-            yield columns | {"machine": Texts.same(self._machine, len(kept["x"]))}
+            yield columns | {
+                "machine": Texts.same(self._machine, len(kept["x"])),
+                "field": Texts.same(self._task.field, len(kept["x"])),
+                "variety": self._task.variety_at(batch.terminal_s[rows]),
+            }
 
-    def _completed(self, batch: Batch) -> Batch:
+    def _completed(self, batch: LogRows) -> LogRows:
         """With the values of the parallel logs and of the devices' descriptions."""
         values = {c: np.full(len(batch.terminal_s), v) for c, v in self._properties.items()}
         for channel, (changed_s, new_values) in self._changes.items():
@@ -125,7 +134,7 @@ class YieldLog:
             values[channel] = np.append(np.nan, new_values)[latest]
         return batch._replace(values=values | batch.values)
 
-    def _value(self, quantity: str, batch: Batch) -> Floats:
+    def _value(self, quantity: str, batch: LogRows) -> Floats:
         return _per_row(self._devices.any_value(quantity, self._harvester, batch.values), batch)
 
     def _speed_quantity(self) -> str | None:
@@ -139,14 +148,14 @@ class YieldLog:
                 return quantity
         return None
 
-    def _speed_m_s(self, batch: Batch) -> Floats:
+    def _speed_m_s(self, batch: LogRows) -> Floats:
         if self._speed:
             return self._value(self._speed, batch)
         if "speed" not in batch.fields:
             batch.fields["speed"] = speed_from_positions(batch)
         return batch.fields["speed"]
 
-    def _mass(self, measure: Measure, batch: Batch) -> Floats:
+    def _mass(self, measure: Measure, batch: LogRows) -> Floats:
         """In kg/ha or kg/s."""
         values = self._devices.value(measure.quantity, self._harvester, batch.values)
         if measure.by_volume:
@@ -154,18 +163,18 @@ class YieldLog:
             values = values * np.where(logged_kg_l > 0, logged_kg_l, self._density_kg_l)
         return _per_row(values, batch)
 
-    def _reading(self, measure: Measure, batch: Batch) -> Floats:
+    def _reading(self, measure: Measure, batch: LogRows) -> Floats:
         """A measure as a yield or as a flow, whichever the log's best measure is."""
         if measure.per_area or not self._measure.per_area:
             return self._mass(measure, batch)
         return self._per_area(self._mass(measure, batch), batch)
 
-    def _per_area(self, flow_kg_s: Floats, batch: Batch) -> Floats:
+    def _per_area(self, flow_kg_s: Floats, batch: LogRows) -> Floats:
         width_m = self._devices.header(self._harvester, batch.values)[0]
         with np.errstate(all="ignore"):
             return yield_from_flow(flow_kg_s, self._speed_m_s(batch), width_m)
 
-    def _timing(self, measure: Measure, batch: Batch) -> tuple[Flags, Flags]:
+    def _timing(self, measure: Measure, batch: LogRows) -> tuple[Flags, Flags]:
         """Per row: whether the measure is logged in it, and whether it is being logged at all."""
         fresh, current = np.zeros((2, len(batch.terminal_s)), bool)
         for channel in self._devices.parts(measure.quantity, self._harvester):
@@ -174,7 +183,7 @@ class YieldLog:
             current |= age_s <= MEASURE_LIFE_S
         return fresh, current
 
-    def _cells(self, batch: Batch) -> tuple[dict[str, Floats], Flags]:
+    def _cells(self, batch: LogRows) -> tuple[dict[str, Floats], Flags]:
         """The quantities per row, under the names of `Layout`, and which rows are records.
 
         Where the best measure is missing, the next stands in, scaled by their usual ratio. A dry
@@ -201,6 +210,8 @@ class YieldLog:
         cells |= {"width": _per_row(width_m, batch), "header": _per_row(work_state, batch)}
         cells |= {
             "moisture": self._value("moisture_pct", batch),
+            "protein": self._value("protein_pct", batch),
+            "load": self._value("load_number", batch),
             "flow": self._mass(MEASURES["flow_kg_s"], batch),
         }
         if self._speed or not best.per_area:
@@ -212,7 +223,7 @@ class YieldLog:
         return cells | {"yield": kg_ha, "basis": dry, "standard_moisture": standard_pct}, is_record
 
 
-def _per_row(values: Any, batch: Batch) -> Floats:
+def _per_row(values: Any, batch: LogRows) -> Floats:
     return values if np.ndim(values) else np.full(len(batch.terminal_s), values)
 
 

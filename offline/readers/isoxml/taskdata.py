@@ -1,22 +1,34 @@
 """TASKDATA.XML: the tasks, and the devices whose values their TimeLogs hold."""
 
 from collections.abc import Hashable, Iterator
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
-from xml.etree.ElementTree import Element, ParseError
+from xml.etree.ElementTree import Element
 
-from defusedxml import DefusedXmlException, ElementTree
+import numpy as np
 
-from ....stream.crops import find_crop
+from ....stream.arrays import Floats
+from ....stream.crops import find_crop, variety_name
 from ....stream.errors import InputError, NoYieldError
 from ....stream.inputs.columns.cells import label
+from ....stream.inputs.columns.table import Texts
 from ....stream.inputs.columns.units import find_units
 from ....stream.inputs.devices import Channel
 from ....stream.inputs.process_data import DDIS, to_value
 from .. import limits
+from ..safe_xml import parse_xml
 
 _TOTAL_MASS_DDI, _TOTAL_AREA_DDI = 90, 116
 _FIRST_PROPRIETARY_DDI = 0xE000
+
+
+class Allocation(NamedTuple):
+    """A variety, and when it was in the machine, by the terminal's clock."""
+
+    variety: str
+    start_s: float = -np.inf
+    end_s: float = np.inf
 
 
 class Task(NamedTuple):
@@ -25,8 +37,17 @@ class Task(NamedTuple):
     crop: str | None
     timelogs: list[str]
     mass_kg: int | None
-    """This and the area are the monitor's own counters."""
+    """The mass and the area are the monitor's own counters."""
     area_ha: float | None
+    varieties: list[Allocation]
+
+    def variety_at(self, terminal_s: Floats) -> Texts:
+        """Return the variety that was allocated last before each time, unless that had ended."""
+        varieties = sorted(self.varieties, key=lambda each: each.start_s)
+        latest = np.searchsorted([each.start_s for each in varieties], terminal_s, "right")
+        ends_s = np.array([-np.inf, *(each.end_s for each in varieties)])
+        codes = np.where(terminal_s < ends_s[latest] + 1, latest, 0)  # Stamps are whole seconds.
+        return Texts(codes, [None, *(each.variety for each in varieties)])
 
 
 def integer(text: str | None, base: int = 10) -> int | None:
@@ -39,13 +60,14 @@ def integer(text: str | None, base: int = 10) -> int | None:
 class TaskData:
     def __init__(self, path: Path) -> None:
         self._files = {file.name.lower(): file for file in path.parent.iterdir()}
-        self._root = self.xml(path.name)
-        if not self._root.tag.endswith("ISO11783_TaskData"):
+        self.root = self.xml(path.name)
+        if not self.root.tag.endswith("ISO11783_TaskData"):
             raise NoYieldError("it is XML, but not ISOXML TaskData")
-        for name in dict.fromkeys(link.get("A", "") for link in self._root.findall("XFR")):
+        for name in dict.fromkeys(link.get("A", "") for link in self.root.findall("XFR")):
             if f"{name}.xml".lower() in self._files:
-                self._root.extend(self.xml(f"{name}.xml"))
-        self._by_id = {element.get("A"): element for element in self._root}
+                self.root.extend(self.xml(f"{name}.xml"))
+        self._by_id = {element.get("A"): element for element in self.root}
+        self._by_id |= {variety.get("A"): variety for variety in self.root.iterfind("CTP/CVT")}
         self.parents: dict[tuple[Hashable, int], int] = {}
         """By device and element number, the element above."""
         self.properties: dict[Hashable, dict[Channel, float]] = {}
@@ -53,7 +75,7 @@ class TaskData:
         self.proprietary_speeds: dict[tuple[Hashable, int], float] = {}
         """By device and DDI, the m/s per count of the makers' own DDIs that show as speeds."""
         self._elements: dict[str | None, tuple[Hashable, int]] = {}
-        for device in self._root.iterfind("DVC"):
+        for device in self.root.iterfind("DVC"):
             self._describe(device)
 
     def file(self, name: str) -> Path:
@@ -66,30 +88,24 @@ class TaskData:
     def xml(self, name: str) -> Element:
         file = self.file(name)
         limits.refuse_above(file.stat().st_size, limits.MAX_XML_BYTES, f"bytes in {name}")
-        content = file.read_bytes()
-        limits.refuse_above(content.count(b"<"), limits.MAX_XML_TAGS, f"tags in {name}")
-        try:
-            return ElementTree.fromstring(content)
-        except DefusedXmlException:
-            raise InputError(f"{name} declares XML entities, which are not expanded") from None
-        except (ParseError, LookupError, ValueError) as error:
-            raise InputError(f"{name} is damaged or cut short ({error})") from None
+        return parse_xml(file.read_bytes(), name)
 
     def tasks(self) -> Iterator[Task]:
         """A TimeLog that several tasks name belongs to the first."""
         seen: set[str] = set()
-        for task in self._root.iterfind("TSK"):
+        for task in self.root.iterfind("TSK"):
             links = [link.get("A", "") for link in task.iterfind("TLG")]
             timelogs = {name.lower(): name for name in links if name.lower() not in seen}
             seen.update(timelogs)
             name, area_m2 = label(task.get("B", "")), _total(task, _TOTAL_AREA_DDI)
             yield Task(
                 name=name or task.get("A"),
-                field=self._attribute(task.get("E"), "C") or name,
+                field=self.attribute(task.get("E"), "C") or name,
                 crop=self._crop(task),
                 timelogs=list(timelogs.values()),
                 mass_kg=_total(task, _TOTAL_MASS_DDI),
                 area_ha=area_m2 and area_m2 / 10_000,
+                varieties=self._varieties(task),
             )
 
     def element(self, element_id: str | None) -> tuple[Hashable, int]:
@@ -100,17 +116,30 @@ class TaskData:
         """The device's name and serial number."""
         if not isinstance(device, str):
             return None
-        parts = dict.fromkeys(filter(None, (self._attribute(device, key) for key in "BE")))
+        parts = dict.fromkeys(filter(None, (self.attribute(device, key) for key in "BE")))
         return " ".join(parts) or device
 
-    def _attribute(self, element_id: str | None, name: str) -> str | None:
+    def attribute(self, element_id: str | None, name: str) -> str | None:
         element = self._by_id.get(element_id) if element_id else None
         return None if element is None else label(element.get(name, ""))
 
     def _crop(self, task: Element) -> str | None:
-        products = (self._attribute(use.get("A"), "B") for use in task.iterfind("PAN"))
-        grown = self._attribute(self._attribute(task.get("E"), "G"), "B")
+        products = (self.attribute(use.get("A"), "B") for use in task.iterfind("PAN"))
+        grown = self.attribute(self.attribute(task.get("E"), "G"), "B")
         return grown or next(filter(find_crop, products), None)
+
+    def _varieties(self, task: Element) -> list[Allocation]:
+        """Return the products that the task allocates, or else the variety of its field."""
+        uses = [
+            Allocation(name, *_period_s(use.find("ASP")))
+            for use in task.iterfind("PAN")
+            if (name := variety_name(self.attribute(use.get("A"), "B")))
+        ]
+        names = {use.variety for use in uses}
+        if len(names) > 1:
+            return uses
+        grown = self.attribute(self.attribute(task.get("E"), "H"), "B")
+        return [Allocation(name) for name in ({grown} if grown else names)]
 
     def _describe(self, device: Element) -> None:
         name, elements = device.get("A"), device.findall("DET")
@@ -143,6 +172,20 @@ class TaskData:
                 units, scale = find_units("speed", display.get("E", "")), display.get("C", "")
                 if units and scale.replace(".", "", 1).isdecimal():
                     self.proprietary_speeds[name, ddi] = float(scale) * units[0].factor
+
+
+def _period_s(stamp: Element | None) -> tuple[float, float]:
+    """Return the start and end of an `ASP`. Its zone is dropped, as TimeLogs are in local time."""
+    told = {} if stamp is None else stamp.attrib
+
+    def seconds(name: str, otherwise: float) -> float:
+        try:
+            return datetime.fromisoformat(told.get(name, "")).replace(tzinfo=UTC).timestamp()
+        except ValueError:
+            return otherwise
+
+    start_s, duration_s = seconds("A", -np.inf), integer(told.get("C"))
+    return start_s, seconds("B", start_s + duration_s if duration_s else np.inf)
 
 
 def _total(task: Element, ddi: int) -> int | None:

@@ -23,7 +23,7 @@ _CLOCK_STEP_S = 10
 """The terminal's clock is finer than the receiver's, so only larger jumps against it count."""
 
 
-class Batch(NamedTuple):
+class LogRows(NamedTuple):
     terminal_s: Floats
     """By the terminal's own clock, which all its logs share."""
     fields: dict[str, Floats]
@@ -77,11 +77,11 @@ class TimeLog:
     def devices(self) -> list[Hashable]:
         return list(dict.fromkeys(channel.device for channel, _ in self._logged.values()))
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self) -> Iterator[LogRows]:
         last, last_s = dict(self._constants), {}
         for rows in self._binary.batches():
             terminal_s = _seconds(rows.fixed["day"], rows.fixed["ms"])
-            batch = Batch(terminal_s, _position_fields(rows.fixed, terminal_s), {}, {}, {})
+            batch = LogRows(terminal_s, _position_fields(rows.fixed, terminal_s), {}, {}, {})
             for channel, values in self._decode(rows).items():
                 fresh = np.isfinite(values)
                 if not fresh.any() and channel not in last:
@@ -110,7 +110,7 @@ class TimeLog:
             decoded[channel][rows.row[own]] = values
         return decoded
 
-    def _summarise(self, size_bytes: int) -> Batch:
+    def _summarise(self, size_bytes: int) -> LogRows:
         stride, parts = 1 + size_bytes // (30 * _SAMPLE_ROWS), []
         for batch in self.batches():
             self.rows += len(batch.terminal_s)
@@ -133,7 +133,7 @@ class TimeLog:
         clock, fields, values, logged_s = (
             _joined(list(each), lengths) for each in zip(*parts, strict=True)
         )
-        return Batch(clock[""], fields, values, logged_s, {})
+        return LogRows(clock[""], fields, values, logged_s, {})
 
 
 def carried(values: Floats, before: float = np.nan) -> Floats:
@@ -142,7 +142,7 @@ def carried(values: Floats, before: float = np.nan) -> Floats:
     return values if known.all() else np.append(before, values[known])[np.cumsum(known)]
 
 
-def utc_s(batch: Batch, offset_s: float) -> tuple[Floats, float]:
+def utc_s(batch: LogRows, offset_s: float) -> tuple[Floats, float]:
     """The rows' times by the receiver, and the clocks' offset at the end of the batch.
 
     `offset_s` is the offset at its start. A terminal's clock can be years out, and be set midway.
@@ -154,7 +154,7 @@ def utc_s(batch: Batch, offset_s: float) -> tuple[Floats, float]:
     return batch.terminal_s + offsets_s, float(offsets_s[-1])
 
 
-def speed_from_positions(batch: Batch) -> Floats:
+def speed_from_positions(batch: LogRows) -> Floats:
     """Per row, over about the last second. Rows often repeat the receiver's last position."""
     lon, lat = batch.fields["lon"], batch.fields["lat"]
     elapsed_s = np.cumsum(np.abs(np.diff(batch.terminal_s, prepend=batch.terminal_s[0])))

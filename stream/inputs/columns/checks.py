@@ -1,19 +1,23 @@
 """Columns whose values show that they do not mean what their names mean elsewhere."""
 
+from functools import partial
+
 import numpy as np
 
 from ...arrays import Floats
 from ...record import Record
-from .cells import label, or_nan, state
+from .cells import label, number, or_nan, state
 from .sample import ENOUGH_ROWS, ColumnSample
-from .table import typical
+from .table import Texts, typical
 from .units import find_units
 
 _MOST_HEADER_STATES = 4
+_MOST_NAMES = 25
+"""The most loads or varieties that machines which log in turns can show in one sample of rows."""
 _MOST_CUTS = 12
 """Irrigated alfalfa in a desert is cut about once a month."""
 _VAGUE = ("status", "header", "cabezal", "plataforma", "schneidwerk")
-_TRUSTED_NAMES = {*Record._fields} - {"machine", "moisture_pct", "cut"}
+_TRUSTED_NAMES = {*Record._fields} - {"machine", "moisture_pct", "cut", "load", "variety"}
 
 
 def drop_misnamed(found: dict[str, ColumnSample]) -> list[str]:
@@ -27,6 +31,9 @@ def drop_misnamed(found: dict[str, ColumnSample]) -> list[str]:
             # Some monitors log a counter there. One row cannot show that it is none.
             many = len(values.labels) > len(grain) / 5
             if many and (quantity == "serial" or len(grain) >= ENOUGH_ROWS):
+                del found[quantity]
+        elif quantity in ("load", "variety"):
+            if "%" in match.name or _is_measured(values):  # Such as the engine's load.
                 del found[quantity]
         elif quantity == "cut":
             is_switch = any(label(text) and or_nan(state, text) == 0 for text in values.labels)
@@ -43,6 +50,13 @@ def drop_misnamed(found: dict[str, ColumnSample]) -> list[str]:
             else:
                 notes.append(f"{match.name!r} was left unread: {why}")
     return notes
+
+
+def _is_measured(cells: Texts) -> bool:
+    """Whether a column of names holds many numbers that change from row to row."""
+    is_number = cells.numbers(partial(or_nan, partial(number, decimal=","))) >= 0
+    changes = np.diff(cells.codes) != 0
+    return len(cells.labels) > _MOST_NAMES and is_number.mean() > 0.5 and changes.mean() > 0.3
 
 
 def _objection(sample: ColumnSample, grain: Floats) -> str | None:

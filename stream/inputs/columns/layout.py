@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...arrays import Floats
-from ...crops import crop_name, dried, find_crop, yield_from_flow
+from ...crops import crop_name, dried, find_crop, variety_name, yield_from_flow
 from ...errors import AmbiguousInputError
 from ...record import MoistureBasis
-from .cells import Parser, label
+from .cells import Parser, is_blank, label
 from .positions import ToDegrees, as_they_are, on_earth
 from .table import Columns, Texts
 from .units import DAY_S, POSSIBLE, Unit, in_inner_unit
@@ -22,6 +22,8 @@ _FIELDS = {
     "heading": "heading_deg", "standard_moisture": "standard_moisture_pct",
 }  # fmt: skip
 _BASIS = re.compile(r"(dry|wet|as-logged)\b(?: at (\d\d?(?:\.\d+)?)%)?")
+_SERIAL = re.compile(r" ?\((\w*\d{4}\w*)\)$")
+"""SMS ends a dataset's name with the monitor's serial number."""
 _COUNTS = {"pass": "pass_number", "sequence": "sequence", "fix": "fix_quality"}
 
 
@@ -53,6 +55,8 @@ class Layout:
     bushels_kg: dict[str | None, float] = field(default_factory=dict)
     """By crop, where the source's own masses show the bushel that it used."""
     given_bushel_kg: float | None = None
+    assumed_bushel_kg: float | None = None
+    """The crop table's bushel, where it was used although the source names no crop."""
     usual_crop: str | None = None
     """Whose bushel counts for the rows that name no crop at all."""
     interval_s: float = np.nan
@@ -104,9 +108,9 @@ class Layout:
             out["lon"], out["lat"] = self._position(numbers, rows)
             if "header" in numbers:
                 out["header_down"] = np.floor(numbers["header"]) % 2
-            if "moisture" in numbers:  # Monitors log 0 until the sensor has seen grain.
-                moisture = numbers["moisture"]
-                out["moisture_pct"] = np.where((moisture > 0) & (moisture < 100), moisture, np.nan)
+            for quantity in numbers.keys() & {"moisture", "protein"}:
+                pct = numbers[quantity]  # Monitors log 0 until the sensor has seen grain.
+                out[f"{quantity}_pct"] = np.where((pct > 0) & (pct < 100), pct, np.nan)
             if "speed" not in numbers and {"distance", "interval"} <= numbers.keys():
                 out["speed_m_s"] = _finite(numbers["distance"] / numbers["interval"])
             self._add_day(out, numbers)
@@ -139,7 +143,15 @@ class Layout:
             out["date"] = years.map(lambda year: f"{year:.0f}" if 1980 < year < 2200 else None)
 
     def _add_names(self, out: Columns, texts: Mapping[str, Texts]) -> None:
-        out |= {name: texts[name] for name in ("field", "cut") if name in texts}
+        out |= {name: texts[name] for name in ("field", "cut", "variety", "load") if name in texts}
+        if "variety" in texts:
+            out["variety"] = texts["variety"].map(_unless_placeholder)
+        elif products := texts.get("product") or (self.crop_is_product and texts["crop"]):
+            out["variety"] = products.map(variety_name)
+        if "dataset" in texts and "load" not in texts:  # SMS makes a dataset of each load.
+            out["load"] = texts["dataset"].map(
+                lambda name: (name and _SERIAL.sub("", name)) or None
+            )
         if "machine" in texts or "serial" in texts:
             out["machine"] = texts.get("machine") or texts["serial"]
         elif "dataset" in texts:
@@ -212,8 +224,12 @@ def _whole(values: Floats) -> Floats:
 
 
 def _serial_in(dataset: str | None) -> str | None:
-    """SMS ends a dataset's name with the monitor's serial number."""
-    return next(iter(re.findall(r"\((\w*\d{4}\w*)\)$", dataset or "")), None)
+    return next(iter(_SERIAL.findall(dataset or "")), None)
+
+
+def _unless_placeholder(variety: str | None) -> str | None:
+    """Monitors log `---` or `Unknown` where the operator chose no variety."""
+    return None if variety is None or is_blank(variety) else variety
 
 
 def _day_name(midnight_s: float) -> str | None:

@@ -22,6 +22,8 @@ from .yield_meaning import YieldMeaning
 from .yields import choose_yield, system_of_twins
 
 _AXES = ("lon", "lat", "x", "y")
+_INCIDENTAL = ("elevation", "heading", "protein")
+"""An unreadable cell of these quantities does not cost the row."""
 _ROWS_TO_SHOW_UNITS = 20
 """With fewer, a format's usual units are taken."""
 
@@ -208,7 +210,7 @@ class Resolver:
             if quantity == "elevation" and not sample.match.stated:
                 is_us = systems == {US} if systems else self.region == NORTH_AMERICA
                 column = sample.column(named_units(quantity, "ft" if is_us else "m")[0])
-            if quantity in ("elevation", "heading") and column.parse:  # Not worth losing a row for.
+            if quantity in _INCIDENTAL and column.parse:
                 column = column._replace(parse=partial(or_nan, column.parse))
             if quantity in choice or quantity not in POSSIBLE:
                 self.layout.columns[quantity] = column

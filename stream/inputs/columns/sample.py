@@ -17,7 +17,10 @@ from .names import Match
 from .table import Texts, typical
 from .units import DAY_S, POSSIBLE, Unit, find_units, in_inner_unit, is_possible
 
-_TEXT_QUANTITIES = ("machine", "serial", "dataset", "field", "crop", "product", "basis", "cut")
+_TEXT_QUANTITIES = (
+    *("machine", "serial", "dataset", "field", "crop", "product", "basis", "cut"),
+    *("variety", "load"),
+)
 RawColumn = Floats | Sequence[str]
 """A column as a source holds it: numbers (a time as Unix seconds), or text."""
 ENOUGH_ROWS = 100

@@ -6,6 +6,8 @@ from ...arrays import Floats, Indices
 from .table import Columns, Texts, joined, take
 
 MAX_SECTIONS = 256
+_MAIN_SHARE = 0.74
+"""A record is of a variety that fills three quarters of the header."""
 
 
 class SectionMerger:
@@ -38,12 +40,24 @@ class SectionMerger:
             return np.add.reduceat(np.nan_to_num(values), starts)
 
         with np.errstate(all="ignore"):
-            for name in {"lon", "lat", "yield_kg_ha", "moisture_pct"} & columns.keys():
+            for name in {"lon", "lat", "yield_kg_ha", "moisture_pct", "protein_pct"} & {*columns}:
                 mean = total(columns[name] * weight) / total(np.isfinite(columns[name]) * weight)
                 merged[name] = np.where(alone, merged[name], mean)
         if "width_m" in columns:
             merged["width_m"] = np.where(alone, merged["width_m"], total(width_m))
+        if "variety" in columns:
+            merged["variety"] = _main_variety(columns["variety"], weight, starts)
         return merged
+
+
+def _main_variety(varieties: Texts, weight: Floats, starts: Indices) -> Texts:
+    """Return the variety that fills most of each header. A mixed header's yield is of neither."""
+    distinct = Texts.of(varieties.labels)
+    codes = distinct.codes[varieties.codes]
+    main, needed = np.full(len(starts), -1), _MAIN_SHARE * np.add.reduceat(weight, starts)
+    for code in np.unique(codes):
+        main[np.add.reduceat(weight * (codes == code), starts) >= needed] = code
+    return Texts(main % (len(distinct.labels) + 1), [*distinct.labels, None])
 
 
 def _record_starts(columns: Columns) -> Indices:

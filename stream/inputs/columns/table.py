@@ -51,9 +51,12 @@ class Texts(NamedTuple):
 Columns = dict[str, Any]
 """By `Record` field: `Floats` with NaN where nothing was told, or `Texts` with `None`."""
 
+STATED_FIELDS = ("stated_field", "stated_crop", "cab_field", "shown_field")
+"""Columns beside a record's own: the field and the crop that the user stated, the name that was
+typed in the cab, and the name that the cab listed."""
 TEXT_FIELDS = (
     *("machine", "field", "crop", "basis", "date", "footprint", "cut", "variety", "load"),
-    *("log", "stated_field"),
+    *("log", *STATED_FIELDS),
 )
 _WHOLE_FIELDS = {"header_down": bool, "pass_number": int, "sequence": int, "fix_quality": int}
 

@@ -34,9 +34,9 @@ class YieldMeaning:
         layout.crop = told if find_crop(told) else fallback
         words = {q: found[q].values.map(label) for q in ("crop", "product") if q in found}
         known = [q for q in words if find_crop(layout.decoded(words[q].commonest()))]
+        self.names_crop = bool(known or find_crop(told))
         if (chosen := next(iter(known or words), None)) == "product":
-            found["crop"], layout.crop_is_product = found["product"], True
-        found.pop("product", None)
+            found["crop"], layout.crop_is_product = found.pop("product"), True
         names = words.get(chosen or "", Texts.same(None, len(grain.values))).map(layout.crop_name)
         layout.usual_crop, per_row = names.commonest(), np.array(names.values(), object)
         self.rows = {name: per_row == name for name in [*dict.fromkeys(per_row)][:20]}
@@ -94,6 +94,7 @@ class YieldMeaning:
             answers = [f"--crop {name}{gives(median * kg)}" for name, kg in known]
             question = f"{match.name!r} is a volume, whose mass depends on the crop"
             raise ask(question, [*answers, "--bushel-lb POUNDS, the monitor's weight of a bushel"])
+        layout.assumed_bushel_kg = None if self.names_crop else crop.bushel_kg
         if crop.name in crops.VARYING_BUSHELS:
             taken = f"a bushel of {crop.name} was taken as {crop.bushel_kg / POUND_KG:.0f} lb"
             layout.warnings.append(f"{taken}: pass --bushel-lb if the monitor was set otherwise")

@@ -117,9 +117,9 @@ def row_form(line: str, options: ReadOptions) -> Heading | None:
             names = form["columns"].split(", ")
             if re.fullmatch(form["shape"] + "t?", shape):
                 lon, lat = (or_nan(number, cells[names.index(axis)]) for axis in ("lon", "lat"))
-                names += [""] * (len(cells) - len(names))
-                if len(cells) >= form.get("altitude_last_from", math.inf):
-                    names[-1 if cells[-1].strip() else -2] = "altitude"
+                filled = len(cells) - (not cells[-1].strip())
+                names += form.get("endings", {}).get(str(filled), "").split(", ")
+                names = [*names, *[""] * len(cells)][: len(cells)]
                 starts_right = names[0] == "lon" or or_nan(number, cells[0]) > 180
                 if abs(lon) <= 180 and abs(lat) <= 90 and starts_right:
                     return Heading(separator, tuple(names), form)

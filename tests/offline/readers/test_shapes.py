@@ -8,7 +8,7 @@ import shapely
 from pyarrow import parquet
 from pyproj import CRS, Transformer
 from yieldstream.offline.readers import read
-from yieldstream.offline.readers.shapes import read_outlines
+from yieldstream.offline.readers.attributes import read_outlines
 from yieldstream.stream.errors import AmbiguousInputError, InputError
 
 from tests.yield_files import ACRE_HA, FT, LB, harvest, write_shapes
