@@ -60,7 +60,7 @@ def read_boundaries(path: Path | str, crs: str | None = None) -> Boundaries:
     """From any vector file or zip. Polygons that share a name are one field."""
     import shapely
 
-    from ...readers.shapes import read_outlines
+    from ...readers.attributes import read_outlines
 
     outlines, stem = read_outlines(Path(path), crs), Path(path).stem
     parts: dict[str, list[Any]] = {}
