@@ -1,6 +1,8 @@
 """A trial's design: its factors, and the treatment that each polygon or logged point was given."""
 
+import math
 import re
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -8,167 +10,226 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from ...stream.arrays import Floats, Indices
-from ...stream.errors import InputError, LimitError, SettingsError
+from ...stream.arrays import Flags, Indices
+from ...stream.errors import InputError, SettingsError
 from ...stream.geo import METRES_PER_DEGREE, offsets_m
-from ...stream.inputs.columns.cells import is_blank
 from ...stream.words import squeezed, words
-from .rates import MAX_TARGETS, target_rates
+from ..fields.ground.years import years_in
+from .factors import RATE_NAME, VARIETY_NAME, Factor, Treatment, read_factor, with_controls
 
-Value = str | int | float
-
-MAX_VALUES = 50
-"""Of one factor. A column with more names the plots, and not their treatments."""
 _LEAST_PLOT_M2 = 200.0
 """A smaller polygon is one reading of an as-applied log: a combine cannot measure it alone."""
-_FACTOR_NAME = re.compile(r"treat|trt|trat|rate|dose|dosis|variet|hybrid|cultivar|product")
-_CONTROL_WORDS = {
-    *("control", "check", "ctrl", "untreated", "utc", "none", "nil", "no", "standard"),
-    *("testigo", "testemunha", "temoin", "kontrolle"),
-}
-_CONTROL_TOLERANCE = 0.05
-"""Of the range of rates: how far `--control` may be from the rate that was really applied."""
+_TREATMENT_NAME = re.compile(rf"treat|trt|trat|product|{RATE_NAME.pattern}|{VARIETY_NAME.pattern}")
+_PLOT_NAMES = ("name", "label", "plot", "plotid", "strip", "stripid", "id", "fid", "objectid")
+"""Columns that identify a plot, the most readable first."""
+_BOOKKEEPING = re.compile(
+    r"(o?f?|object|plot|strip)id|(plot|strip|rep|replicate|block)(n[or]|number)?"
+    r"|(shape)?(area|leng(th)?)(ha|ac|m2?)?|acres|ha|lat|lon|latitude|longitude"
+)
+_YEAR_WORDS = {"year", "season", "ano", "anio", "annee", "jahr", "safra"}
+_DATE_WORDS = {"date", "time", "timestamp", "isotime", "fecha", "datum"}
+_FIRST_AUTUMN_MONTH = 7
+"""What is sown or spread from this month on may be for the next year's harvest."""
+_LEAST_OVERLAP = 0.1
+"""Two files describe the same ground if this share of one's shapes lies under the other."""
+_MOST_NAMED = 10
 
 
-class Factor(NamedTuple):
+class DesignFile(NamedTuple):
     name: str
-    values: list[Value]
-    """Its treatments, in rising order."""
-    control: int
-    """The control's place in `values`."""
-    is_rate: bool
+    """The file's name without its ending, or "" for a table or the yield files."""
+    table: pd.DataFrame
+    shapes: Any
+    """The geometry of each row, in degrees."""
+
+
+class Layer(NamedTuple):
+    """The shapes that carry one or more of the factors."""
+
+    shapes: Any
+    """The plots' polygons in degrees, the largest first, or else a log's points."""
+    is_drawn: bool
+    """Whether the shapes are plots."""
+    treatment: Indices
+    """Each shape's number among the combinations of this layer's factors, or -1 if one is blank."""
+    combinations: int
 
 
 class Design(NamedTuple):
     factors: list[Factor]
-    shapes: Any
-    """In degrees: the plots' polygons, the largest first, or else points."""
-    is_drawn: bool
-    """Whether the shapes are plots."""
-    treatment: Indices
-    """Each shape's row in `combinations`, or -1 where a factor is blank."""
-    combinations: Indices
-    """A row for each treatment, and a column for each factor, with the place of its value."""
+    layers: list[Layer]
+    harvest_years: dict[str, list[int]]
+    """The harvests that each file can be meant for, by its name, where it tells a year."""
     warnings: list[str]
+
+    def values_of(self, treatments: Indices) -> Indices:
+        """Split treatment numbers into a column for each factor, with the index of its value."""
+        sizes = [len(factor.values) for factor in self.factors]
+        return np.column_stack(np.unravel_index(treatments, sizes))
+
+    def year_warnings(self, year: int | None) -> list[str]:
+        return [
+            f"The design {name} is from {years[0]}, but this harvest is from {year}. "
+            "Check that they belong together."
+            for name, years in self.harvest_years.items()
+            if year and year not in years
+        ]
 
 
 def make_design(
-    table: pd.DataFrame, shapes: Any, factors: Sequence[str] = (), controls: Sequence[Value] = ()
+    files: Sequence[DesignFile], factors: Sequence[str] = (), controls: Sequence[Treatment] = ()
 ) -> Design:
-    """From a layer's columns and its shapes in degrees. A control is `VALUE` or `FACTOR=VALUE`."""
-    shapes, row = shapely.get_parts(shapes, return_index=True)
-    order = np.argsort(-shapely.area(shapes), kind="stable")
-    order = order[~shapely.is_empty(shapes[order])]
-    shapes, table = shapes[order], table.iloc[row[order]]
-    if not len(shapes):
-        raise InputError("the design has no polygons or points")
-    if (shapely.get_dimensions(shapes) == 1).any():
-        raise InputError("the design has lines, which have no width: draw each strip as a polygon")
-    lon, lat = shapely.get_coordinates(shapely.centroid(shapes)).T
-    areas_m2 = shapely.area(shapes) * METRES_PER_DEGREE**2 * np.cos(np.radians(lat))
-    is_drawn = bool(np.median(areas_m2) >= _LEAST_PLOT_M2)
-    points_m = None if is_drawn else np.column_stack(offsets_m(lon, lat, lon[0], lat[0]))
+    """Files on the same ground add their factors. Files on different ground add their plots."""
+    files = [_with_usable_shapes(file) for file in files]
+    years = {file.name: own for file in files if file.name and (own := _harvest_years(file))}
+    files = _joined_by_ground(files)
+    columns = _factor_columns([file.table for file in files], factors)
+    uses = Counter(squeezed(name) for own in columns for name in own)
+    found, layers, warnings = [], [], []
+    for number, (file, own) in enumerate(zip(files, columns, strict=True), 1):
+        stem = file.name if [f.name for f in files].count(file.name) == 1 else f"design {number}"
+        names = {
+            name: f"{stem} {name}".strip() if uses[squeezed(name)] > 1 else name for name in own
+        }
+        layer, own_factors, own_warnings = _read_layer(file, names)
+        layers.append(layer)
+        found += own_factors
+        warnings += own_warnings
+    return Design(with_controls(found, controls), layers, years, warnings)
 
-    found, codes, warnings = [], [], []
-    for name in _factor_columns(table, factors):
-        code, factor, warning = _read_factor(name, table[name], points_m)
-        found.append(factor)
+
+def _with_usable_shapes(file: DesignFile) -> DesignFile:
+    """Split multi-part shapes, and drop guidance lines and markers that lie among polygons."""
+    shapes, row = shapely.get_parts(file.shapes, return_index=True)
+    dimensions = np.where(shapely.is_empty(shapes), -1, shapely.get_dimensions(shapes))
+    usable = dimensions == (2 if (dimensions == 2).sum() > 1 or 0 not in dimensions else 0)
+    if not usable.any():
+        title = f"the design {file.name}".strip()
+        if 1 in dimensions:
+            raise InputError(
+                f"{title} has lines, which have no width: draw each strip as a polygon"
+            )
+        raise InputError(f"{title} has no polygons or points")
+    table = file.table.reset_index(drop=True).iloc[row[usable]].rename(columns=str)
+    return DesignFile(file.name, table, shapes[usable])
+
+
+def _joined_by_ground(files: list[DesignFile]) -> list[DesignFile]:
+    joined: list[DesignFile] = []
+    for file in files:
+        apart = (n for n, f in enumerate(joined) if not (_covers(f, file) or _covers(file, f)))
+        if (at := next(apart, None)) is None:
+            joined.append(file)
+            continue
+        first = joined[at]
+        spelled = {squeezed(name): name for name in first.table}
+        table = file.table.rename(columns={n: spelled.get(squeezed(n), n) for n in file.table})
+        shapes = np.append(first.shapes, file.shapes)
+        joined[at] = DesignFile(first.name, pd.concat([first.table, table]), shapes)
+    return joined
+
+
+def _covers(upper: DesignFile, lower: DesignFile) -> bool:
+    ground = upper.shapes
+    if not _is_drawn(ground):
+        ground = [shapely.convex_hull(shapely.multipoints(shapely.centroid(ground)))]
+    probes = shapely.point_on_surface(lower.shapes[:: 1 + len(lower.shapes) // 500])
+    inside = np.unique(shapely.STRtree(ground).query(probes, predicate="intersects")[0])
+    return len(inside) >= _LEAST_OVERLAP * len(probes)
+
+
+def _is_drawn(shapes: Any) -> bool:
+    metres_east = METRES_PER_DEGREE * np.cos(np.radians(shapes[0].bounds[1]))
+    return bool(np.median(shapely.area(shapes)) * METRES_PER_DEGREE * metres_east >= _LEAST_PLOT_M2)
+
+
+def _factor_columns(tables: list[pd.DataFrame], wanted: Sequence[str]) -> list[list[str]]:
+    """Choose the columns of treatments in each table: those asked for, or else the likely one."""
+    chosen: list[list[str]] = [[] for _ in tables]
+    for name in wanted:
+        alike = [[own for own in table if squeezed(own) == squeezed(name)] for table in tables]
+        if not any(alike):
+            choice = _choice([name for table in tables for name in _varying(table)])
+            raise SettingsError(f"--factor: the design has no column {name!r}; {choice}")
+        for own, names in zip(chosen, alike, strict=True):
+            own += [name] if name in names else names[:1]
+    return [
+        list(dict.fromkeys(own)) or [_likely_column(table)]
+        for own, table in zip(chosen, tables, strict=True)
+    ]
+
+
+def _likely_column(table: pd.DataFrame) -> str:
+    varying = _varying(table)
+    named = [name for name in varying if _TREATMENT_NAME.search(squeezed(name))]
+    others = [name for name in varying if not _BOOKKEEPING.fullmatch(squeezed(name))]
+    likely = named or others or varying
+    if len(likely) != 1:
+        raise SettingsError(f"name the treatment's column with --factor; {_choice(varying)}")
+    return likely[0]
+
+
+def _varying(table: pd.DataFrame) -> list[str]:
+    def varies(column: pd.Series) -> bool:
+        return (column.astype(str) if column.dtype == object else column).nunique() > 1
+
+    return [name for name in table if varies(table[name])]
+
+
+def _choice(varying: list[str]) -> str:
+    return f"the columns that vary are: {', '.join(varying) or 'none'}"
+
+
+def _read_layer(file: DesignFile, names: dict[str, str]) -> tuple[Layer, list[Factor], list[str]]:
+    """`names` gives the factor's name for each chosen column."""
+    shapes, is_drawn, points_m = file.shapes, _is_drawn(file.shapes), None
+    if not is_drawn:
+        shapes = shapely.centroid(shapes)
+        lon, lat = shapely.get_coordinates(shapes).T
+        points_m = np.column_stack(offsets_m(lon, lat, lon[0], lat[0]))
+    factors, codes, warnings = [], [], []
+    for column, name in names.items():
+        code, factor, own_warnings = read_factor(column, file.table[column], points_m)
+        factors.append(factor._replace(name=name))
         codes.append(code)
-        warnings += warning
-    complete = (np.array(codes) >= 0).all(axis=0)
-    combinations, number = np.unique(np.transpose(codes)[complete], axis=0, return_inverse=True)
-    treatment = np.full(len(shapes), -1)
-    treatment[complete] = number
-    shapes = shapes if is_drawn else shapely.points(lon, lat)
-    return Design(
-        _with_controls(found, controls), shapes, is_drawn, treatment, combinations, warnings
+        warnings += own_warnings
+        if is_drawn and (code < 0).any():
+            warnings.append(_blank_warning(file.table, factors[-1], code < 0))
+    sizes, is_complete = [len(factor.values) for factor in factors], np.min(codes, axis=0) >= 0
+    if not is_complete.any():
+        raise InputError(
+            f"no plot has a value for each of {', '.join(names)}: give one trial at a time"
+        )
+    treatment = np.where(is_complete, np.ravel_multi_index(codes, sizes, mode="clip"), -1)
+    order = np.argsort(-shapely.area(shapes), kind="stable")
+    return Layer(shapes[order], is_drawn, treatment[order], math.prod(sizes)), factors, warnings
+
+
+def _blank_warning(table: pd.DataFrame, factor: Factor, is_blank: Flags) -> str:
+    """Name the plots without a treatment, by their own names or else by their rows in the file."""
+    blank = table[is_blank]
+    columns = (own for name in _PLOT_NAMES for own in table if squeezed(own) == name)
+    column = next((own for own in columns if blank[own].fillna("").astype(str).all()), None)
+    cells = blank[column] if column else blank.index + 1
+    names = list(dict.fromkeys(str(cell).removesuffix(".0") for cell in cells))
+    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return (
+        f"These plots have an empty {factor.name}, and were left out: {column or 'row'} "
+        f"{', '.join(names[:_MOST_NAMED])}{more}. If they got nothing, "
+        f"write {'0' if factor.is_rate else 'Untreated'} there."
     )
 
 
-def _factor_columns(table: pd.DataFrame, wanted: Sequence[str]) -> list[str]:
-    varying = [name for name in table if table[name].astype(str).nunique() > 1]
-    choice = f"the columns that vary are: {', '.join(varying) or 'none'}"
-    if not wanted:
-        likely = [name for name in varying if _FACTOR_NAME.search(squeezed(name))] or varying
-        if len(likely) != 1:
-            raise SettingsError(f"name the treatment's column with --factor; {choice}")
-        return likely
-    names = []
-    for name in wanted:
-        alike = [own for own in table if squeezed(own) == squeezed(name)]
-        if not alike:
-            raise SettingsError(f"--factor: the design has no column {name!r}; {choice}")
-        names.append(name if name in alike else alike[0])
-    return list(dict.fromkeys(names))
-
-
-def _read_factor(
-    name: str, column: pd.Series, points_m: Floats | None
-) -> tuple[Indices, Factor, list[str]]:
-    """Each shape's place among the factor's values or -1, the factor, and any warning."""
-    cell, cells = pd.factorize(column.astype(object).where(column.notna(), ""))
-    texts = pd.Series([" ".join(str(each).split()) for each in cells], dtype=object)
-    # "None" and "nil" are blank in a column of numbers, but in a trial they name the control.
-    blank = texts.map(lambda text: is_blank(text) and text.lower() not in _CONTROL_WORDS)
-    numbers, warnings = _as_numbers(texts.mask(blank)), []
-    if np.isfinite(numbers[~blank]).all():
-        rates = numbers[cell]
-        if len(np.unique(numbers[~blank])) > MAX_TARGETS and (
-            points_m is not None or _is_rate_name(name)
-        ):
-            rates, distinct = target_rates(rates, points_m)
-            if not distinct:
-                warnings.append(
-                    f"The rates in {name} show no distinct targets, so they were cut into equal "
-                    "classes. If they follow the ground or the driving, so do their effects: give "
-                    "the planned plots as the design if there are any."
-                )
-        code, found = pd.factorize(rates, sort=True)
-        values: list[Value] = [int(x) if x.is_integer() else float(f"{x:.6g}") for x in found]
-        is_numbering = values[:1] in ([0], [1]) and bool((np.diff(found) == 1).all())
-        is_rate = _is_rate_name(name) or not is_numbering
-    else:
-        code, _ = pd.factorize(texts.mask(blank).str.casefold(), sort=True)
-        values = list(texts[code >= 0].groupby(code[code >= 0]).first())
-        code, is_rate = code[cell], False
-    if len(values) < 2:
-        raise InputError(f"the design's column {name} holds only one treatment or none")
-    if len(values) > MAX_VALUES:
-        raise LimitError(f"the design's column {name} has over {MAX_VALUES} different treatments")
-    named = (n for n, value in enumerate(values) if _CONTROL_WORDS & set(words(str(value))))
-    return code, Factor(name, values, next(named, 0), is_rate), warnings
-
-
-def _is_rate_name(name: str) -> bool:
-    return bool(re.search(r"rate|dos[ei]", name.lower()))
-
-
-def _as_numbers(texts: pd.Series) -> Floats:
-    """A comma before exactly three digits marks thousands. Any other is a decimal comma."""
-    plain = texts.str.replace(r"(?<!^0),(?=\d{3}\b)", "", regex=True)
-    return pd.to_numeric(plain.str.replace(",", "."), errors="coerce").to_numpy(np.float64)
-
-
-def _with_controls(factors: list[Factor], controls: Sequence[Value]) -> list[Factor]:
-    for control in map(str, controls):
-        name, _, value = control.rpartition("=")
-        meant = [n for n, factor in enumerate(factors) if squeezed(factor.name) == squeezed(name)]
-        places = {
-            n: place
-            for n in meant or range(len(factors))
-            if (place := _place_of(factors[n], value if meant else control)) is not None
-        }
-        if not places:
-            known = "; ".join(f"{f.name} has {', '.join(map(str, f.values))}" for f in factors)
-            raise SettingsError(f"--control: no treatment is {control!r}: {known}")
-        factors = [f._replace(control=places.get(n, f.control)) for n, f in enumerate(factors)]
-    return factors
-
-
-def _place_of(factor: Factor, text: str) -> int | None:
-    if isinstance(factor.values[0], str):
-        names = [str(value).casefold() for value in factor.values]
-        return names.index(key) if (key := text.strip().casefold()) in names else None
-    misses = np.abs(np.array(factor.values) - _as_numbers(pd.Series([text]))[0])
-    tolerance = _CONTROL_TOLERANCE * np.ptp(factor.values) if factor.is_rate else 0
-    return int(misses.argmin()) if misses.min() <= tolerance else None
+def _harvest_years(file: DesignFile) -> list[int]:
+    """Find a file's year in a column of years or dates, or else in its name."""
+    for column in file.table:
+        own = set(words(column))
+        if own & (_YEAR_WORDS | _DATE_WORDS) and len(cells := file.table[column].dropna()):
+            text = str(cells.iloc[len(cells) // 2])
+            if years := years_in(text.removesuffix(".0")):
+                # Only an ISO date shows its month for sure.
+                month = re.match(r"\d{4}[-/](\d\d)[-/]", text)
+                is_autumn = int(month[1]) >= _FIRST_AUTUMN_MONTH if month else not own & _YEAR_WORDS
+                is_season = re.fullmatch(r"\d{4}[-/]\d\d", text)
+                return [*years, years[0] + 1] if is_autumn or is_season else years
+    return years_in(file.name)

@@ -1,15 +1,14 @@
-"""Each treatment's effect against the control, or why the layout cannot show it."""
+"""Estimate each treatment's effect against the control, or say why the layout cannot show it."""
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import stdtrit
 
-from ...stream.arrays import Floats
+from ...stream.arrays import Floats, Indices
 from ...stream.errors import LimitError
 from . import gls
-from .design import Factor
+from .factors import Factor
 from .plots import Plots
 
 MAX_PLOTS = 2500
@@ -17,162 +16,150 @@ POWER = 0.8
 """The least detectable effect is the one that would be found in this share of trials."""
 MAX_INFLATION = 10.0
 """An effect whose variance another term multiplies by more than this is confounded with it."""
-_LEAST_SHARE_RANGE = 0.2
-"""A sensor whose share of every plot is about the same cannot favour any, and needs no term."""
-_CURVE_POINTS = 41
 
 Entry = dict[str, Any]
+"""An object in `trial.json`."""
 
 
-class Findings(NamedTuple):
-    effects: list[Entry]
-    not_estimated: list[Entry]
-    curves: list[Entry]
+class Response(NamedTuple):
+    """The effects of one factor's treatments on yield, against its control."""
+
+    factor: Factor
+    plots: Indices
+    """The number of plots of each of the factor's values."""
+    control_kg_ha: float
+    estimated: list[int]
+    """The indices of the values that have an effect, in rising order. The control is among them."""
+    effect_kg_ha: Floats
+    draws_kg_ha: Floats
+    """Joint draws of the effects, with a column for each of `estimated`. The control's is zero."""
+    degrees_of_freedom: int
+    why_not: dict[int, str]
+    """The reason why each other value has no effect, by its index."""
+
+    def effects(self) -> list[Entry]:
+        """Return an entry for each effect.
+
+        The least detectable effect is (t₀.₉₇₅ + t₀.₈) standard errors. An effect is settled if it
+        is clear even with the intervals widened to hold together, as in Dunnett's test.
+        """
+        if len(self.estimated) == 1:
+            return []
+        freedom, (low, high) = self.degrees_of_freedom, gls.interval(self.draws_kg_ha)
+        for_power = 1 + stdtrit(freedom, POWER) / stdtrit(freedom, 0.975)
+        half = np.where(high > low, (high - low) / 2, np.inf)
+        widening = np.quantile((np.abs(self.draws_kg_ha - self.effect_kg_ha) / half).max(1), 0.95)
+        is_settled = np.abs(low + high) / 2 > half * (widening if len(half) > 2 else 1)
+        return [
+            self._comparison(value)
+            | {
+                "effect_kg_ha": self.effect_kg_ha[at],
+                "low_kg_ha": low[at],
+                "high_kg_ha": high[at],
+                "settled": bool(is_settled[at]),
+                "detectable_kg_ha": for_power * (high[at] - low[at]) / 2,
+                "control_kg_ha": self.control_kg_ha,
+                "degrees_of_freedom": freedom,
+            }
+            for at, value in enumerate(self.estimated)
+            if value != self.factor.control
+        ]
+
+    def not_estimated(self) -> list[Entry]:
+        return [self._comparison(value) | {"why": why} for value, why in self.why_not.items()]
+
+    def _comparison(self, value: int) -> Entry:
+        factor = self.factor
+        return {
+            "factor": factor.name,
+            "treatment": factor.values[value],
+            "control": factor.values[factor.control],
+            "plots": int(self.plots[value]),
+            "control_plots": int(self.plots[factor.control]),
+        }
 
 
-def analyse(plots: Plots, factors: list[Factor], price_ratios: Mapping[str, float]) -> Findings:
-    """`price_ratios` gives, by factor, the kg/ha of crop that pay for one unit of its rate."""
+def no_response(factor: Factor, why: str) -> Response:
+    """Return the response of a factor that has no plots at all."""
+    why_not = {value: why for value in range(len(factor.values)) if value != factor.control}
+    plots = np.zeros(len(factor.values), np.intp)
+    return Response(factor, plots, 0.0, [factor.control], np.zeros(1), np.zeros((1, 1)), 0, why_not)
+
+
+def estimate(plots: Plots, factors: list[Factor]) -> list[Response]:
+    """Fit all factors together. Their effects are taken to add up."""
     if len(plots.rows) > MAX_PLOTS:
         raise LimitError(
             f"the design has {len(plots.rows):,} plots here; the limit is {MAX_PLOTS:,}"
         )
-    # One column for each value of each factor; the factors' effects are taken to add up.
     blocks = [np.eye(len(f.values))[own] for f, own in zip(factors, plots.values.T, strict=True)]
-    machines, sensors = (
-        shares[:, np.ptp(shares, axis=0) >= _LEAST_SHARE_RANGE]
-        for shares in (plots.machine_shares, plots.sensor_shares)
-    )
-    terms = np.hstack([*blocks, machines, sensors])
-    has_freedom = len(terms) > np.linalg.matrix_rank(terms)
-    posterior = gls.fit(plots.yield_kg_ha, terms, plots.places_m) if has_freedom else None
+    nuisances = {
+        "the field": plots.field_shares,
+        "the machine": plots.machine_shares,
+        "the day of harvest": plots.sensor_shares,
+    }
+    terms = np.hstack([*blocks, *nuisances.values()])
+    posterior = None
+    if len(terms) > np.linalg.matrix_rank(terms):
+        posterior = gls.fit(plots.yield_kg_ha, terms, plots.places_m, plots.expected_kg_ha)
 
-    found, start = Findings([], [], []), 0
+    responses, start = [], 0
     for number, (factor, own) in enumerate(zip(factors, blocks, strict=True)):
-        others = [block for block in blocks if block is not own]
-        rivals = {
-            "another factor": np.hstack([own, *others]),
-            "the machine": np.hstack([own, *others, machines]),
-            "the day of harvest": np.hstack([own, *others, machines, sensors]),
-        }
-        estimated = [factor.control]
+        others = np.hstack([own[:, :0], *(block for block in blocks if block is not own)])
+        rivals = {"another factor": others} | nuisances
+        why_not = {}
         for value in (n for n in range(len(factor.values)) if n != factor.control):
-            entry = {
-                "factor": factor.name,
-                "treatment": factor.values[value],
-                "control": factor.values[factor.control],
-                "plots": int(own[:, value].sum()),
-                "control_plots": int(own[:, factor.control].sum()),
-            }
-            why = _why_not(entry, factor, value, own, plots.patches[:, number], rivals)
+            why = _why_not(own, value, factor.control, plots.patches[:, number], rivals)
             if why or posterior is None:
-                why = why or "There are too few plots to tell an effect from chance."
-                found.not_estimated.append(entry | {"why": why})
-                continue
-            contrast = np.zeros(terms.shape[1])
-            contrast[[start + value, start + factor.control]] = 1, -1
-            control_kg_ha = plots.yield_kg_ha[own[:, factor.control] > 0].mean()
-            found.effects.append(entry | _effect(posterior, contrast, control_kg_ha))
-            estimated.append(value)
-        if factor.is_rate and len(estimated) >= 3:
-            nuisance = np.hstack([np.delete(own, estimated, axis=1), *others, machines, sensors])
-            ratio = price_ratios.get(factor.name)
-            found.curves.append(_curve(plots, factor, own, estimated, nuisance, ratio))
+                why_not[value] = why or "There are too few plots to tell an effect from chance."
+        response = no_response(factor, "")._replace(plots=own.sum(0).astype(int), why_not=why_not)
+        estimated = [value for value in range(len(factor.values)) if value not in why_not]
+        if posterior is not None and len(estimated) > 1:
+            columns, control = start + np.array(estimated), [start + factor.control]
+            response = response._replace(
+                control_kg_ha=plots.yield_kg_ha[own[:, factor.control] > 0].mean(),
+                estimated=estimated,
+                effect_kg_ha=posterior.mean[columns] - posterior.mean[control],
+                draws_kg_ha=posterior.draws[:, columns] - posterior.draws[:, control],
+                degrees_of_freedom=posterior.degrees_of_freedom,
+            )
+        responses.append(response)
         start += len(factor.values)
-    return found
+    return responses
 
 
 def _why_not(
-    entry: Entry,
-    factor: Factor,
-    value: int,
-    own: Floats,
-    patch: np.ndarray,
-    rivals: dict[str, Floats],
+    own: Floats, value: int, control: int, patch: Indices, rivals: dict[str, Floats]
 ) -> str | None:
-    """Why this value cannot be compared with the control, if it cannot."""
-    for name, count in (("treatment", entry["plots"]), ("control", entry["control_plots"])):
+    """Say why a value cannot be compared with the control, or return `None` if it can.
+
+    `own` has a column for each value of the factor, which marks its plots.
+    """
+    counts = own.sum(axis=0)
+    for name, count in (("treatment", counts[value]), ("control", counts[control])):
+        can_choose = name == "control" and (counts > 1).sum() > 1
+        advice = " To compare the others, choose one of them with --control." * int(can_choose)
         if count == 0:
-            return f"The {name} has no plot with usable records on this field."
+            return f"The {name} has no plot with usable records on this field.{advice}"
         if count == 1:
             return (
                 f"The {name} has one plot and no replicate, so its effect cannot be told from "
-                "the ground under it. Repeat each treatment in at least three separate strips."
+                f"the ground under it. Repeat each treatment in at least three strips.{advice}"
             )
-    if len(np.unique(patch[own[:, [value, factor.control]].any(axis=1)])) < 3:
+    if len(np.unique(patch[own[:, [value, control]].any(axis=1)])) < 3:
         return (
             "The treatment and the control each lie in one block, with no replicate, so the effect "
             "cannot be told from a difference in the ground. Repeat them in strips, "
             "in random order."
         )
-    contrast = np.zeros(len(factor.values))
-    contrast[[value, factor.control]] = 1, -1
-    alone = gls.contrast_variance(own, contrast)
-    for rival, terms in rivals.items():
+    contrast = np.zeros(len(counts))
+    contrast[[value, control]] = 1, -1
+    terms, alone = own, gls.contrast_variance(own, contrast)
+    for rival, columns in rivals.items():
+        terms = np.hstack([terms, columns])
         if gls.contrast_variance(terms, contrast) > MAX_INFLATION * alone:
             return (
                 f"The treatment is confounded with {rival}: the two change together, so this "
                 "layout cannot tell their effects apart."
             )
     return None
-
-
-def _effect(posterior: gls.Posterior, contrast: Floats, control_kg_ha: float) -> Entry:
-    """The least detectable effect is (t₀.₉₇₅ + t₀.₈) standard errors."""
-    effect_kg_ha, freedom = posterior.mean @ contrast, posterior.degrees_of_freedom
-    low_kg_ha, high_kg_ha = _interval(posterior.draws @ contrast)
-    for_power = 1 + stdtrit(freedom, POWER) / stdtrit(freedom, 0.975)
-    return {
-        "effect_kg_ha": effect_kg_ha,
-        "low_kg_ha": low_kg_ha,
-        "high_kg_ha": high_kg_ha,
-        "detectable_kg_ha": for_power * (high_kg_ha - low_kg_ha) / 2,
-        "control_kg_ha": control_kg_ha,
-        "degrees_of_freedom": freedom,
-    }
-
-
-def _curve(
-    plots: Plots,
-    factor: Factor,
-    own: Floats,
-    used: list[int],
-    nuisance: Floats,
-    ratio: float | None,
-) -> Entry:
-    """The gain over the control as a quadratic in the rate, between the rates that were tried.
-
-    The most profitable rate maximises gain − `ratio` × rate. It is found for each draw of the
-    curve, which gives its interval.
-    """
-    tried = np.array(factor.values, np.float64)
-    low, high = tried[used].min(), tried[used].max()
-
-    def powers(rates: Floats) -> Floats:
-        scaled = (rates - tried[factor.control]) / (high - low)
-        return np.column_stack([scaled, scaled**2])
-
-    terms = np.column_stack([own @ powers(tried), np.ones(len(own)), nuisance])
-    posterior = gls.fit(plots.yield_kg_ha, terms, plots.places_m)
-    mean, draws = posterior.mean[:2], posterior.draws[:, :2]
-    rates = np.linspace(low, high, _CURVE_POINTS)
-    gains_kg_ha = draws @ powers(rates).T
-    low_kg_ha, high_kg_ha = _interval(gains_kg_ha)
-    curve = {
-        "factor": factor.name,
-        "control": factor.values[factor.control],
-        "rates": rates.tolist(),
-        "effect_kg_ha": (powers(rates) @ mean).tolist(),
-        "low_kg_ha": low_kg_ha.tolist(),
-        "high_kg_ha": high_kg_ha.tolist(),
-        "best_rate": None,
-    }
-    if ratio is not None:
-        fine = np.linspace(low, high, 5 * _CURVE_POINTS)
-        best = fine[(np.vstack([mean, draws]) @ powers(fine).T - ratio * fine).argmax(axis=1)]
-        ends = _interval(best[1:])
-        curve["best_rate"] = {"rate": best[0], "low": ends[0], "high": ends[1]}
-    return curve
-
-
-def _interval(draws: Floats) -> Floats:
-    return np.quantile(draws, [0.025, 0.975], axis=0)

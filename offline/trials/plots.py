@@ -1,15 +1,17 @@
-"""The plots: the units of a trial. Each gives one mean yield, however many records it holds."""
+"""The plots are the units of a trial. Each gives one mean yield, however many records it holds."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 import shapely
 from scipy import ndimage
+from scipy.linalg import block_diag
 
 from ...stream.arrays import Flags, Floats, Indices
 from ...stream.corrections.gains.levelling import NIGHT_S
-from ..fields.groups import connected, rows_by
+from ..fields.groups import connected, numbered, rows_by
 from ..model.cleaned import CleanedField
 from ..model.field import Field
 from .assignment import LEAD_IN_M, LEAD_OUT_M, TrialRecords, Vectors
@@ -17,48 +19,73 @@ from .design import Design
 
 MIN_RECORDS = 4
 _LEAST_SHARE = 0.05
-"""Of the second largest plot's records. A smaller plot is a sliver, and not of the usual size."""
+"""A plot with less than this share of the second largest plot's records is a sliver."""
 _OVERSIZE = 2.5
 """A plot this many times the usual size is the ground around the trial, or many plots joined."""
 _MAX_CELLS = 2_000_000
+_LEAST_SHARE_RANGE = 0.2
+"""A sensor whose share of every plot is about the same cannot favour any, and needs no term."""
 
 
 class Plots(NamedTuple):
-    """One entry for each plot."""
+    """Each member has one entry, or one row, for each plot."""
 
     rows: list[Indices]
-    """Its records, as rows of the field."""
+    """The plot's records, as rows of its field's table."""
     places_m: list[Vectors]
-    """Their positions, as in `TrialRecords`."""
+    """The positions of those records, as in `TrialRecords`."""
     values: Indices
-    """A column for each factor, with the place of the plot's value."""
+    """A column for each factor, with the index of the plot's value."""
     patches: Indices
     """A column for each factor. Plots that adjoin and have the same value share a number."""
     yield_kg_ha: Floats
+    field_shares: Floats
     machine_shares: Floats
     sensor_shares: Floats
-    """The share of its records that each machine cut, and each machine on each day."""
+    """The shares of the plot's records by field, by machine, and by each machine's day."""
+    expected_kg_ha: Floats
+    """How far above its field's mean the earlier harvests put the plot. Zero without them."""
+
+
+def pooled(parts: Sequence[Plots]) -> Plots:
+    """Join the plots of several fields. Each field keeps its own level, machines and patches."""
+    first_patches = np.cumsum([0, *(part.patches.max() + 1 for part in parts)])
+    return Plots(
+        [own for part in parts for own in part.rows],
+        [own for part in parts for own in part.places_m],
+        np.vstack([part.values for part in parts]),
+        np.vstack(
+            [part.patches + first for part, first in zip(parts, first_patches, strict=False)]
+        ),
+        np.concatenate([part.yield_kg_ha for part in parts]),
+        block_diag(*(part.field_shares for part in parts)),
+        block_diag(*(part.machine_shares for part in parts)),
+        block_diag(*(part.sensor_shares for part in parts)),
+        np.concatenate([part.expected_kg_ha for part in parts]),
+    )
 
 
 def find_plots(cleaned: CleanedField, records: TrialRecords, design: Design) -> Plots | None:
-    """A plot is a polygon of the design or, in a log, a connected patch of one treatment.
+    """Find the plots: polygons of the design or, in a log, connected patches of one treatment.
 
     Polygons of one treatment that the combine cut end to end are one strip. Ground that surrounds
-    the trial counts only between the plots, and is cut into plots of their size. `None` if no plot
-    holds enough records.
+    the trial counts only between the plots, and is cut into plots of their size. Returns `None` if
+    no plot holds enough records.
     """
     if records.usable.any():
         records = records.only(records.usable & ~_is_surround(records))
     if not records.usable.any():
         return None
-    plot = _strips(records) if design.is_drawn else _patches(records, records.treatment)
+    plot = _strips(records)
+    if not all(layer.is_drawn for layer in design.layers):
+        plot = numbered(plot, _patches(records, records.treatment))
     size_m = _usual_size_m(records, plot)
     tiles = (tile for own in rows_by(plot) for tile in _tiles(own, records, size_m))
     members = [tile for tile in tiles if len(tile) >= MIN_RECORDS]
     if not members:
         return None
     first = [own[0] for own in members]
-    values = design.combinations[records.treatment]
+    values = design.values_of(records.treatment)
     rows, field = [records.row[own] for own in members], cleaned.field
     # A record stands for the ground driven, and a slow machine logs more of them.
     speed_m_s = field.numbers("speed_m_s")
@@ -70,18 +97,21 @@ def find_plots(cleaned: CleanedField, records: TrialRecords, design: Design) -> 
         values[first],
         np.column_stack([_patches(records, column)[first] for column in values.T]),
         np.array([np.average(cleaned.yield_kg_ha[own], weights=weight[own]) for own in rows]),
+        np.ones((len(rows), 1)),
         _shares(machine, rows),
         _shares(pd.factorize(machine * (day.max() + 1) + day)[0], rows),
+        np.zeros(len(rows)),
     )
 
 
 def _patches(records: TrialRecords, kind: Indices) -> Indices:
-    """Numbers the connected patches of one kind. Gaps in the log belong to the nearest record."""
+    """Number the connected patches of one kind, bridging the gaps in the log."""
     places_m = np.array([records.place_m.real, records.place_m.imag])
     cell_m = max(records.width_m / 3, np.sqrt(np.ptp(places_m, axis=1).prod() / _MAX_CELLS), 1.0)
     cells = tuple(((places_m - places_m.min(axis=1, keepdims=True)) // cell_m).astype(np.intp))
     image = np.full(np.max(cells, axis=1) + 1, -1)
     image[cells] = kind
+    image = _bridged(image)
     nearest = ndimage.distance_transform_edt(image < 0, return_distances=False, return_indices=True)
     image, patch = image[tuple(nearest)], np.zeros(len(kind), np.intp)
     for each in np.unique(kind):
@@ -89,11 +119,27 @@ def _patches(records: TrialRecords, kind: Indices) -> Indices:
     return pd.factorize(patch * (kind.max() + 1) + kind)[0]
 
 
+def _bridged(image: Indices) -> Indices:
+    """Fill each gap along a pass that has the same kind at both ends. Passes run down the columns.
+
+    Otherwise the passes on either side would meet in the gap, and cut the strip in two.
+    """
+    wide = image.copy()  # A header is three cells wide.
+    np.copyto(wide[:, 1:], image[:, :-1], where=wide[:, 1:] < 0)
+    np.copyto(wide[:, :-1], image[:, 1:], where=wide[:, :-1] < 0)
+    row, column = np.ogrid[: len(image), : image.shape[1]]
+    before = np.maximum.accumulate(np.where(wide >= 0, row, 0))
+    after = np.minimum.accumulate(np.where(wide >= 0, row, len(image) - 1)[::-1])[::-1]
+    is_on_pass = (image[before, column] >= 0) | (image[after, column] >= 0)
+    is_gap = (wide < 0) & is_on_pass & (wide[before, column] == wide[after, column])
+    return np.where(is_gap, wide[before, column], wide)
+
+
 def _strips(records: TrialRecords) -> Indices:
-    """Numbers the polygons, joining those of one treatment that follow each other along a pass."""
+    """Number the polygons, joining those of one treatment that follow each other along a pass."""
     shape = pd.factorize(records.shape)[0]
     start_m, end_m = pd.Series(records.place_m.real).groupby(shape).agg(["min", "max"]).to_numpy().T
-    joins = (np.diff(records.treatment) == 0) & (np.abs(np.diff(records.place_m)) < LEAD_IN_M)
+    joins = np.diff(records.stretch) == 0
     before, after = shape[:-1][joins], shape[1:][joins]
     # A pass may also wander between two polygons that lie side by side.
     abreast_m = np.minimum(end_m[before], end_m[after]) - np.maximum(
@@ -104,7 +150,7 @@ def _strips(records: TrialRecords) -> Indices:
 
 
 def _size_m(places_m: Vectors, width_m: float) -> Floats:
-    """The length and width of the ground that these records stand for."""
+    """Return the length and width of the ground that these records stand for."""
     return np.array(
         [np.ptp(places_m.real) + LEAD_IN_M + LEAD_OUT_M, np.ptp(places_m.imag) + width_m]
     )
@@ -117,7 +163,7 @@ def _usual_size_m(records: TrialRecords, plot: Indices) -> Floats:
 
 
 def _is_surround(records: TrialRecords) -> Flags:
-    """The records of a border's or a whole field's treatment that lie outside the others' plots.
+    """Mark the records of a border's or whole field's treatment that lie outside the other plots.
 
     Edges and headlands yield less, and would be charged to the one treatment that covers them.
     """
@@ -141,7 +187,7 @@ def _is_surround(records: TrialRecords) -> Flags:
 
 
 def _tiles(own: Indices, records: TrialRecords, size_m: Floats) -> list[Indices]:
-    """A plot's records: whole or, if it is oversize, in tiles of about the usual size."""
+    """Return a plot's records whole or, if it is oversize, in tiles of about the usual size."""
     places_m, tile = records.place_m[own], np.zeros(len(own), np.intp)
     ratios = _size_m(places_m, records.width_m) / size_m
     for metres, ratio in zip((places_m.real, places_m.imag), ratios, strict=True):
@@ -151,7 +197,7 @@ def _tiles(own: Indices, records: TrialRecords, size_m: Floats) -> list[Indices]
 
 
 def _days(field: Field) -> Indices:
-    """Numbers the days of work: by the pauses in the clock, or else by the logged date."""
+    """Number the days of work: by the pauses in the clock, or else by the logged date."""
     time_s = field.numbers("time_s")
     moments_s = np.sort(time_s[np.isfinite(time_s)])
     days = np.searchsorted(moments_s[1:][np.diff(moments_s) > NIGHT_S], time_s, side="right")
@@ -163,5 +209,5 @@ def _days(field: Field) -> Indices:
 
 def _shares(group: Indices, rows: list[Indices]) -> Floats:
     count = group.max() + 1
-    shares = [np.bincount(group[own], minlength=count) / len(own) for own in rows]
-    return np.reshape(shares, (-1, count))
+    shares = np.array([np.bincount(group[own], minlength=count) / len(own) for own in rows])
+    return shares[:, np.ptp(shares, axis=0) >= _LEAST_SHARE_RANGE]

@@ -1,4 +1,4 @@
-"""The trial's page: for each field the answer, then the plots on the map, then the figures."""
+"""The trial's page: for each trial the answer, then the figures behind it, then the maps."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -8,16 +8,16 @@ import numpy as np
 import shapely
 
 from ...stream.colours import class_breaks
-from ..model.cleaned import CleanedField
 from ..outputs.reports import charts
 from ..outputs.reports.maps import MapFrame, MapView
 from ..outputs.reports.page import render
 from ..outputs.reports.wording import in_units
-from ..outputs.units import Shown, Units, units_for
-from .answers import answers
-from .design import Factor
+from ..outputs.units import Shown, Units
+from .analysis import Findings, Trial
+from .answers import history_sentence, per_area, reasons
 from .effects import POWER, Entry
-from .field_trial import FieldTrial
+from .factors import Factor
+from .parts import Part
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _TREATMENT_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442")
@@ -25,46 +25,79 @@ _TREATMENT_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d
 _FIELD_COLOUR = "#e4e7e1"
 
 
-def trial_page(summary: Mapping[str, Any], sections: Sequence[str], system: str) -> str:
-    warnings = [in_units(text, units_for(system, None)) for text in summary["warnings"]]
-    return render(_TEMPLATES / "trial.html", summary=summary, sections=sections, warnings=warnings)
+def trial_page(summary: Mapping[str, Any], trials: Sequence[Trial], factors: list[Factor]) -> str:
+    """The latest year comes first. The run's warnings stand beside the first answer."""
+    trials = sorted(trials, key=lambda trial: -(trial.about["year"] or 0))
+    sections = [
+        _section(trial, factors, summary["warnings"] if trial is trials[0] else [])
+        for trial in trials
+    ]
+    return render(_TEMPLATES / "trial.html", summary=summary, sections=sections)
 
 
-def field_section(
-    cleaned: CleanedField, found: FieldTrial, factors: list[Factor], units: Units
-) -> str:
-    yields_kg_ha, frame = cleaned.map.yield_kg_ha, MapFrame(cleaned.map.grid)
-    breaks, findings = class_breaks(units.yields(yields_kg_ha)), found.findings
-    ground = np.where(np.isfinite(yields_kg_ha), 0, -1)
+def _section(trial: Trial, factors: list[Factor], run_warnings: list[str]) -> str:
+    about, findings, units = trial.about, trial.findings, trial.units
+    answered = {effect["factor"] for effect in findings.effects}
+    unanswered = [entry for entry in findings.not_estimated if entry["factor"] in answered]
+    warnings = [
+        in_units(text, units, about["name"]) for text in (*about["warnings"], *run_warnings)
+    ]
     return render(
         _TEMPLATES / "trial_field.html",
-        field=found.about,
+        field=about,
         units=units,
-        answers=answers(findings, units),
-        warnings=[in_units(text, units, found.about["name"]) for text in found.about["warnings"]],
-        effects=findings.effects,
-        curves=[_chart(curve, findings.effects, units.yields) for curve in findings.curves],
+        money=per_area(units),
+        has_effects=bool(findings.effects),
+        history=about["history"] and history_sentence(about["history"]),
+        warnings=[*reasons(unanswered, units), *warnings],
+        factors=[_factor_view(factor, findings, units) for factor in factors],
         power=POWER,
-        breaks=breaks,
-        yield_map=frame.yield_map(yields_kg_ha, breaks, units.yields),
-        ground_map=MapView(frame, frame.image(ground, [_FIELD_COLOUR])),
-        plots=_outlines(found, frame),
-        factors=[(factor, _colours(factor)) for factor in factors],
+        maps=[_maps(part, units) for part in trial.parts],
     )
 
 
-def _outlines(found: FieldTrial, frame: MapFrame) -> list[tuple[str, Any]]:
-    """For each plot, an SVG path around the ground whose records count, and its factors' values."""
-    if found.plots is None:
+def _factor_view(factor: Factor, findings: Findings, units: Units) -> dict[str, Any]:
+    """Gather one factor's table and charts."""
+    own = findings.of(factor)
+    verdict = own.profits[0] if own.profits else None
+    effects = {entry["treatment"]: entry for entry in own.effects}
+    profits = {entry["treatment"]: entry for entry in verdict["treatments"]} if verdict else {}
+    curve = own.curves[0] if own.curves else None
+    return {
+        "factor": factor,
+        "colours": _colours(factor),
+        "rows": [(m, effects.get(m["treatment"]), profits.get(m["treatment"])) for m in own.means],
+        "has_effects": bool(effects),
+        "verdict": verdict,
+        "yield_chart": curve and _yield_chart(curve, units.yields),
+        "profit_chart": curve and verdict and _profit_chart(verdict, per_area(units)),
+    }
+
+
+def _maps(part: Part, units: Units) -> dict[str, Any]:
+    yields_kg_ha, frame = part.map.yield_kg_ha, MapFrame(part.map.grid)
+    breaks, ground = class_breaks(units.yields(yields_kg_ha)), np.isfinite(yields_kg_ha) - 1
+    return {
+        "name": part.about["name"],
+        "breaks": breaks,
+        "yield": frame.yield_map(yields_kg_ha, breaks, units.yields),
+        "ground": MapView(frame, frame.image(ground, [_FIELD_COLOUR])),
+        "plots": _outlines(part, frame),
+    }
+
+
+def _outlines(part: Part, frame: MapFrame) -> list[tuple[str, Any]]:
+    """Return each plot's SVG path, around the ground whose records count, and its treatments."""
+    if part.plots is None:
         return []
-    half_header_m = 0.5j * found.records.width_m
+    half_header_m = 0.5j * part.width_m
     paths = []
-    for places_m in found.plots.places_m:
-        ends_m = np.append(places_m + half_header_m, places_m - half_header_m) * found.records.axis
+    for places_m in part.plots.places_m:
+        ends_m = np.append(places_m + half_header_m, places_m - half_header_m) * part.axis
         paths.append(
             frame.svg_path(shapely.convex_hull(shapely.linestrings(ends_m.real, ends_m.imag)))
         )
-    return list(zip(paths, found.plots.values, strict=True))
+    return list(zip(paths, part.plots.values, strict=True))
 
 
 def _colours(factor: Factor) -> list[str]:
@@ -78,23 +111,24 @@ def _colours(factor: Factor) -> list[str]:
     ]
 
 
-def _chart(curve: Entry, effects: list[Entry], unit: Shown) -> dict[str, Any]:
-    """The response curve and its band, with each rate's own effect and interval."""
-    keys = "effect_kg_ha", "low_kg_ha", "high_kg_ha"
-    rates, lines = np.array(curve["rates"]), unit(np.array([curve[key] for key in keys]))
-    own = [effect for effect in effects if effect["factor"] == curve["factor"]]
-    marks = {effect["treatment"]: unit(np.array([effect[key] for key in keys])) for effect in own}
-    marks[curve["control"]] = np.zeros(3)
-    x, y = charts.axes_around(rates, np.append(lines, list(marks.values())), x_margin=0.04)
-    return {
-        "x": x,
-        "y": y,
-        "factor": curve["factor"],
-        "control": curve["control"],
-        "best_rate": curve["best_rate"],
-        "line": charts.svg_points(x.at(rates), y.at(lines[0])),
-        "band": charts.svg_points(
-            x.at(np.append(rates, rates[::-1])), y.at(np.append(lines[1], lines[2][::-1]))
-        ),
-        "marks": [(x.at(rate), *y.at(values)) for rate, values in marks.items()],
-    }
+def _yield_chart(curve: Entry, unit: Shown) -> dict[str, Any]:
+    dots = unit(np.array([curve[f"{key}_kg_ha"] for key in ("effect", "low", "high")]))
+    if not (fitted := curve["fitted"]):
+        return _chart(curve["rates"], dots) | {"line": None, "shape": None}
+    line = unit(np.array(fitted["effect_kg_ha"]))
+    chart = _chart(curve["rates"], dots, line)
+    points = charts.svg_points(chart["x"].at(np.array(fitted["rates"])), chart["y"].at(line))
+    return chart | {"line": points, "shape": fitted["shape"]}
+
+
+def _profit_chart(verdict: Entry, money: Shown) -> dict[str, Any]:
+    rows = verdict["treatments"]
+    dots = np.array([[row[f"{key}_per_ha"] for row in rows] for key in ("profit", "low", "high")])
+    return _chart([row["treatment"] for row in rows], money(dots))
+
+
+def _chart(rates: list[float], dots: Any, line: Any = ()) -> dict[str, Any]:
+    """Place a dot and an interval at each rate. `dots` has the rows estimate, low and high."""
+    x, y = charts.axes_around(np.array(rates), np.append(dots, line), x_margin=0.04)
+    marks = [(rate, x.at(rate), *y.at(own)) for rate, own in zip(rates, dots.T, strict=True)]
+    return {"x": x, "y": y, "marks": marks}

@@ -1,7 +1,6 @@
-"""`trial`: from yield logs and a design to `trial.json`, the plots' table and a report."""
+"""`trial` turns yield logs and a design into `trial.json`, a table of plots and a page."""
 
 import json
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -10,13 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import shapely
 
 from ...stream.crops import find_crop
 from ...stream.errors import InputError, SettingsError
 from ...stream.inputs.read_options import ReadOptions
-from ...stream.words import squeezed
-from ..batch.field import BatchField
-from ..batch.runner import listed, open_batch, split_settings
+from ..batch.field import BatchField, FieldMap, overlapping, widened
+from ..batch.runner import listed, open_batch, source_warnings, split_settings
 from ..batch.workers import Progress
 from ..cleaning.settings import CleanSettings
 from ..finalizing.job import version
@@ -27,38 +26,34 @@ from ..outputs.summary import as_json
 from ..outputs.units import SYSTEMS, units_for
 from ..readers.attributes import read_attributes
 from ..readers.sources import Input, Inputs
+from .analysis import Findings, Trial, analyse
+from .answers import headlines
 from .assignment import Locator
-from .design import Design, Value, make_design
-from .effects import Entry, Findings
-from .field_trial import field_trial, plot_table
+from .design import Design, DesignFile, make_design
+from .factors import Treatment
+from .parts import Part, field_part
+from .pooling import group_parts
+from .profit import Prices, read_prices
 
 SUMMARY, REPORT, PLOTS = "trial.json", "trial.html", "plots.csv"
+_FIELD_REACH_M = 5000.0
+"""An earlier field whose middle lies further than this from the design is not opened."""
 
 
 class _Job(NamedTuple):
     design: Design
     cleaning: CleanSettings
-    price_ratios: dict[str, float]
-    """By factor: a unit of its rate costs as much as this yield, in tonnes/ha or bushels/acre."""
-    units: str
-    report: bool
-
-
-class _Result(NamedTuple):
-    about: Entry
-    findings: Findings
-    plots: pd.DataFrame
-    section: str
-    """Its part of the report."""
+    history: list[FieldMap]
 
 
 def trial(
     inputs: Inputs,
     out: Path | str,
     *,
-    design: Input | None = None,
+    design: Inputs | None = None,
+    history: Inputs | None = None,
     factor: str | Sequence[str] = (),
-    control: Value | Sequence[Value] = (),
+    control: Treatment | Sequence[Treatment] = (),
     crop_price: float | None = None,
     input_price: float | Mapping[str, float] | None = None,
     units: str = "metric",
@@ -68,79 +63,97 @@ def trial(
     progress: Progress | None = None,
     **settings: Any,
 ) -> dict[str, Any]:
-    """Estimate each treatment's effect on each field, and return what `trial.json` holds.
+    """Estimate each treatment's effect and profit, and return what `trial.json` holds.
 
-    Without a `design`, the treatments are a column of the yield files themselves. `settings` are
-    the fields of `CleanSettings` and of `ReadOptions`. A bad file or field does not stop the rest:
-    it is listed under `failed`. If no field lies under the design, this raises.
+    `design` is one file or table, or several. Without it, the treatments are a column of the yield
+    files themselves. `history` holds earlier harvests, as a folder of maps or as logs. `settings`
+    are the fields of `CleanSettings` and of `ReadOptions`. A bad file or field does not stop the
+    rest: it is listed under `failed`. If no field lies under the design, this raises.
     """
     out, units = Path(out), one_of(SYSTEMS, units, "units")
     reading, cleaning = split_settings(settings, ReadOptions, CleanSettings)
     refuse_foreign(out, [SUMMARY, PLOTS, REPORT])
-    logs = listed(inputs)
-    layout = _read_design(design, logs, reading, _values(factor), _values(control))
-    job = _Job(layout, cleaning, _price_ratios(layout, crop_price, input_price), units, report)
+    logs, designs = listed(inputs), [] if design is None else listed(design)
+    layout = _read_design(designs, logs, reading, _values(factor), _values(control))
+    prices = read_prices(layout.factors, crop_price, input_price)
     with open_batch(logs, reading, boundaries=boundaries, jobs=jobs, progress=progress) as batch:
         grounds = [field.plan.ground for field in batch.fields if field.plan.ground]
-        if design is None and len(set(grounds)) < len(grounds):
+        if not designs and len(set(grounds)) < len(grounds):
             # Treatments are found by position, so one year's would be taken for another's.
             raise InputError("without --design, give only one harvest of each field at a time")
-        done = batch.run("Fields analysed", partial(_analyse, job))
-    results = [result for _, own in done for result in own]
-    if not results:
+        earlier, failed = [], []
+        if history is not None:
+            latest = max(field.plan.year or 0 for field in batch.fields)
+            earlier, failed = _read_history(history, layout, latest, jobs, progress)
+        done = batch.run("Fields analysed", partial(_field_parts, _Job(layout, cleaning, earlier)))
+    parts, failed = [part for _, own in done for part in own], [*batch.failed, *failed]
+    if not parts:
         errors = [failure["error"] for failure in batch.failed]
         raise InputError("\n".join(errors) or _elsewhere(layout, batch.fields))
-    summary: dict[str, Any] = {
-        kind: [
-            {"field": r.about["name"]} | each for r in results for each in getattr(r.findings, kind)
-        ]
-        for kind in Findings._fields
-    }
-    summary = as_json(
-        summary
-        | {
-            "fields": [result.about for result in results],
-            "failed": batch.failed,
-            "warnings": [*layout.warnings, *batch.warnings, *cleaning.warnings()],
-            "version": version(),
-        }
-    )
+    trials = [
+        _analysed(own, layout, prices, units, history is not None) for own in group_parts(parts)
+    ]
+    sources = {name for field, own in done if own for name in field.sources}
+    about_logs = [
+        text for log in batch.sources if log.name in sources for text in source_warnings(log)
+    ]
+    summary = _summary(trials, failed, [*layout.warnings, *about_logs, *cleaning.warnings()])
     with staged(out, "trial") as stage:
         (stage / SUMMARY).write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
-        write_table(stage / PLOTS, pd.concat([r.plots for r in results], ignore_index=True))
+        write_table(stage / PLOTS, pd.concat([p.plot_table for p in parts], ignore_index=True))
         if report:
             from ..outputs.reports.page import write_page
             from .report import trial_page
 
-            page = trial_page(summary, [result.section for result in results], units)
-            write_page(page, REPORT, stage, out, "trial")
-    for message in (*summary["warnings"], *(failure["error"] for failure in batch.failed)):
+            write_page(trial_page(summary, trials, layout.factors), REPORT, stage, out, "trial")
+    for message in (*summary["warnings"], *(failure["error"] for failure in failed)):
         log_warning(message)
     return summary
 
 
-def _analyse(job: _Job, field: BatchField, threads: int) -> list[_Result]:
-    """Nothing for a field that the design does not touch."""
-    parts = field.load()
-    locator = Locator(job.design, parts[0].epsg)
-    parts = [replace(part, treatments=locator.treatments_of(part)) for part in parts]
-    if not any(np.any(part.treatments != -1) for part in parts):
+def _field_parts(job: _Job, field: BatchField, threads: int) -> list[Part]:
+    """Return a part for each moisture basis of a field, or none if the design misses the field."""
+    loaded = field.load()
+    locator = Locator(job.design, loaded[0].epsg)
+    loaded = [replace(each, treatments=locator.treatments_of(each)) for each in loaded]
+    if not any(np.any(each.treatments != -1) for each in loaded):
         return []
-    results = []
-    for cleaned in field.finish(parts, job.cleaning, threads):
-        units, section = units_for(job.units, cleaned.field.crop), ""
-        if job.price_ratios and job.units == "us" and not find_crop(cleaned.field.crop):
-            raise SettingsError("a price per bushel needs the crop: give --crop")
-        kg_ha = units.mass.size / units.area.size
-        ratios = {name: ratio * kg_ha for name, ratio in job.price_ratios.items()}
-        found = field_trial(cleaned, job.design, locator, ratios)
-        if job.report:
-            from .report import field_section
+    cleaned = field.finish(loaded, job.cleaning, threads)
+    return [field_part(each, job.design, locator, job.history) for each in cleaned]
 
-            section = field_section(cleaned, found, job.design.factors, units)
-        plots = plot_table(cleaned, found.plots, job.design.factors)
-        results.append(_Result(found.about, found.findings, plots, section))
-    return results
+
+def _analysed(
+    parts: list[Part], design: Design, prices: Prices | None, system: str, wants_history: bool
+) -> Trial:
+    crop, year = parts[0].about["crop"], parts[0].about["year"]
+    if prices and system == "us" and not find_crop(crop):
+        raise SettingsError("a price per bushel needs the crop: give --crop")
+    found = analyse(parts, design.factors, prices, units_for(system, crop))
+    found.about["answer"] = headlines(found.findings, design.factors, found.units)
+    if wants_history and found.findings.effects and not found.about["history"]:
+        found.about["warnings"].append(
+            f"The history holds no harvest of this ground from before {year}, so it was not used."
+            if year
+            else "The history was not used, since this harvest's year is unknown: give --year."
+        )
+    return found
+
+
+def _summary(
+    trials: list[Trial], failed: list[dict[str, str]], warnings: list[str]
+) -> dict[str, Any]:
+    answer = [
+        line if len(trials) == 1 else f"{each.about['name']}: {line}"
+        for each in trials
+        for line in each.about["answer"]
+    ]
+    lists = {
+        kind: [{"field": t.about["name"]} | e for t in trials for e in getattr(t.findings, kind)]
+        for kind in Findings._fields
+    }
+    fields = [each.about for each in trials]
+    rest = {"fields": fields, "failed": failed, "warnings": warnings, "version": version()}
+    return as_json({"answer": answer} | lists | rest)
 
 
 def _values(given: Any) -> list[Any]:
@@ -148,52 +161,50 @@ def _values(given: Any) -> list[Any]:
 
 
 def _read_design(
-    design: Input | None,
-    inputs: list[Input],
+    designs: list[Input],
+    logs: list[Input],
     reading: ReadOptions,
     factors: list[str],
-    controls: list[Value],
+    controls: list[Treatment],
 ) -> Design:
-    # The options that name columns describe the yield files, and not a separate design.
-    options = reading if design is None else ReadOptions(crs=reading.crs)
+    if designs:
+        # The options that name columns describe the yield files, and not a separate design.
+        options = ReadOptions(crs=reading.crs)
+        files = [DesignFile(_title(each), *read_attributes(each, options)) for each in designs]
+        return make_design(files, factors, controls)
     try:
-        layers = (
-            read_attributes(each, options) for each in (inputs if design is None else [design])
-        )
-        tables, shapes = zip(*layers, strict=True)
-        return make_design(pd.concat(tables), np.concatenate(shapes), factors, controls)
+        tables, shapes = zip(*(read_attributes(each, reading) for each in logs), strict=True)
+        own_columns = DesignFile("", pd.concat(tables), np.concatenate(shapes))
+        return make_design([own_columns], factors, controls)
     except (InputError, SettingsError) as error:
-        if design is not None:
-            raise
         hint = "Without --design, the treatments must be a column of the yield files."
         raise type(error)(f"{error}. {hint}") from None
 
 
-def _price_ratios(
-    design: Design, crop_price: float | None, input_price: float | Mapping[str, float] | None
-) -> dict[str, float]:
-    if crop_price is None and input_price in (None, {}):
-        return {}
-    if crop_price is None or input_price is None or input_price == {}:
-        raise SettingsError("the most profitable rate needs both --crop-price and --input-price")
-    rates = [factor.name for factor in design.factors if factor.is_rate]
-    named = input_price if isinstance(input_price, Mapping) else {"": input_price}
-    if not (0 < crop_price < math.inf and all(0 <= price < math.inf for price in named.values())):
-        raise SettingsError("the crop's price must be above 0, and an input's 0 or more")
-    ratios = {}
-    for name, price in named.items():
-        meant = [rate for rate in rates if not name or squeezed(rate) == squeezed(name)]
-        if len(meant) != 1:
-            raise SettingsError(
-                "--input-price must be for one factor that is a rate, as FACTOR=PRICE; "
-                f"the rates are: {', '.join(rates) or 'none'}"
-            )
-        ratios[meant[0]] = price / crop_price
-    return ratios
+def _title(design: Input) -> str:
+    return "table" if isinstance(design, pd.DataFrame) else Path(design).stem
+
+
+def _read_history(
+    history: Inputs, design: Design, before: int, jobs: int | None, progress: Progress | None
+) -> tuple[list[FieldMap], list[dict[str, str]]]:
+    """Return the maps near the design from before the latest harvest, and any failures."""
+    west, south, east, north = shapely.total_bounds(design.layers[0].shapes)
+    around = widened((west, south, east, north), _FIELD_REACH_M)
+    with open_batch(history, jobs=jobs, progress=progress) as batch:
+        earlier = [field for field in batch.fields if (field.plan.year or before) < before]
+        places = np.array([(field.plan.lon, field.plan.lat) * 2 for field in earlier])
+        near = [earlier[at] for at in overlapping(around, places)]
+        done = batch.run("Earlier harvests read", _maps_of, near) if near else []
+    return [each for _, maps in done for each in maps], batch.failed
+
+
+def _maps_of(field: BatchField, threads: int) -> list[FieldMap]:
+    return field.maps(CleanSettings(), threads)
 
 
 def _elsewhere(design: Design, fields: list[BatchField]) -> str:
-    place, plan = design.shapes[0].centroid, fields[0].plan
+    place, plan = design.layers[0].shapes[0].centroid, fields[0].plan
     return (
         f"no record lies under the design: it is at {place.y:.4f}, {place.x:.4f}, and the field "
         f"{plan.name} at {plan.lat:.4f}, {plan.lon:.4f}. Check the files, and the design's CRS"

@@ -21,8 +21,11 @@ def trial(
     cleaning: CleanSettings,
     reading: ReadOptions,
     design: Annotated[
-        Path | None,
-        option("FILE", "The plots' polygons or an as-applied log; by default the yield files."),
+        list[Path] | None,
+        option("FILE", "Polygons or an as-applied log; by default the yield files. Repeatable."),
+    ] = None,
+    history: Annotated[
+        Path | None, option("MAPS", "Earlier harvests of the field, which narrow the intervals.")
     ] = None,
     factor: Annotated[
         list[str] | None, option("COLUMN", "The design's column of treatments. Repeatable.")
@@ -36,26 +39,27 @@ def trial(
     ] = None,
     input_price: Annotated[
         list[str] | None,
-        option("[FACTOR=]PRICE", "The cost per hectare (or acre) of one unit of a factor's rate."),
+        option("[NAME=]PRICE", "Per hectare (or acre): of one unit of a rate, or of a treatment."),
     ] = None,
     units: Annotated[str, option("metric|us", "Of the answer, the report and prices.")] = "metric",
     report: Annotated[bool, typer.Option(help="Write the HTML report.")] = True,
     boundaries: Boundaries = None,
     jobs: Annotated[int | None, option("N", "Cores to use; all by default.")] = None,
 ) -> None:
-    """Find what each treatment of an on-farm trial did to the yield, and how sure that is."""
+    """Find whether each treatment of an on-farm trial paid, and how sure that is."""
     tune_process()
     from ...offline.outputs.reports.wording import in_units
     from ...offline.outputs.units import units_for
     from ...offline.trials import run
-    from ...offline.trials.answers import answers
-    from ...offline.trials.effects import Findings
+    from ...offline.trials.analysis import Findings
+    from ...offline.trials.answers import details, history_sentence
 
     with show_progress() as progress:
         summary = run.trial(
             inputs,
             out,
             design=design,
+            history=history,
             factor=factor or (),
             control=control or (),
             crop_price=crop_price,
@@ -65,8 +69,7 @@ def trial(
             boundaries=boundaries,
             jobs=jobs,
             progress=progress,
-            **vars(cleaning),
-            **vars(reading),
+            **vars(reading) | vars(cleaning),
         )
     for field in summary["fields"]:
         name = field["name"]
@@ -74,8 +77,12 @@ def trial(
             [each for each in summary[kind] if each["field"] == name] for kind in Findings._fields
         )
         shown = units_for(units.lower(), field["crop"])
-        sentences = answers(Findings(*own), shown)
-        sentences += [in_units(text, shown, name) for text in field["warnings"]]
+        sentences = [
+            *field["answer"],
+            *([history_sentence(field["history"])] if field["history"] else []),
+            *(in_units(text, shown, name) for text in field["warnings"]),
+            *details(Findings(*own), shown),
+        ]
         print("\n  ".join([f"{name}: {field['plots']} plots", *sentences]))
     print(out / (run.REPORT if report else run.SUMMARY))
     if summary["failed"]:
@@ -87,4 +94,4 @@ def _prices(texts: list[str]) -> dict[str, float]:
     try:
         return {factor: float(price) for factor, _, price in parts}
     except ValueError:
-        raise SettingsError(f"--input-price takes [FACTOR=]NUMBER, not {' '.join(texts)}") from None
+        raise SettingsError(f"--input-price takes [NAME=]NUMBER, not {' '.join(texts)}") from None

@@ -6,7 +6,7 @@ import pytest
 import shapely
 from scipy import stats
 from yieldstream.offline.trials import gls
-from yieldstream.offline.trials.design import make_design
+from yieldstream.offline.trials.design import DesignFile, make_design
 from yieldstream.offline.trials.rates import target_rates
 from yieldstream.stream.errors import InputError, SettingsError
 
@@ -14,7 +14,9 @@ from yieldstream.stream.errors import InputError, SettingsError
 def design(cells, name="trt", **options):
     west = np.arange(len(cells)) / 1000
     table = pd.DataFrame({"plot": range(len(cells)), name: cells})
-    return make_design(table, shapely.box(west, 40, west + 0.001, 40.001), **options)
+    return make_design(
+        [DesignFile("", table, shapely.box(west, 40, west + 0.001, 40.001))], **options
+    )
 
 
 @pytest.mark.parametrize(
@@ -47,12 +49,12 @@ def test_the_control_is_found_by_name_or_by_the_nearest_rate():
 
 def test_a_design_that_cannot_be_used_says_why():
     with pytest.raises(SettingsError, match="columns that vary are: plot, x"):
-        design(["a", "b"], "x")
+        design(["a", "b"], "x", factors=["y"])
     with pytest.raises(InputError, match="only one treatment"):
         design(["a", "A"])
     lines = shapely.linestrings([[(0, 40), (0, 41)]] * 2)
     with pytest.raises(InputError, match="draw each strip as a polygon"):
-        make_design(pd.DataFrame({"trt": ["a", "b"]}), lines)
+        make_design([DesignFile("", pd.DataFrame({"trt": ["a", "b"]}), lines)])
 
 
 def test_targets_are_the_peaks_and_a_rate_without_any_is_cut_in_four():
@@ -73,7 +75,9 @@ def strips(count):
 def test_with_independent_errors_the_fit_is_students_t_test(monkeypatch):
     monkeypatch.setattr(gls, "_WEIGHTS", [(0, 0)])
     treated, yields = np.arange(10) % 2, np.random.default_rng(1).normal(5000, 200, 10)
-    posterior = gls.fit(yields, np.column_stack([np.eye(2)[treated], np.ones(10)]), strips(10))
+    posterior = gls.fit(
+        yields, np.column_stack([np.eye(2)[treated], np.ones(10)]), strips(10), np.zeros(10)
+    )
     expected = stats.ttest_ind(yields[treated == 1], yields[treated == 0]).confidence_interval()
     interval = np.quantile(posterior.draws @ [-1, 1, 0], [0.025, 0.975])
     assert interval == pytest.approx(expected, abs=0.01 * np.ptp(expected))
@@ -87,7 +91,7 @@ def test_intervals_cover_the_truth_on_patchy_ground_and_beat_a_plain_t_test(monk
     for _ in range(150):
         treated = random.permutation(np.arange(14) % 2)
         yields = np.cumsum(random.normal(0, 150, 14)) + random.normal(0, 50, 14)
-        draws = gls.fit(yields, np.eye(2)[treated], strips(14)).draws
+        draws = gls.fit(yields, np.eye(2)[treated], strips(14), np.zeros(14)).draws
         low, high = np.quantile(draws @ [-1, 1], [0.025, 0.975])
         plain = stats.ttest_ind(yields[treated == 1], yields[treated == 0]).confidence_interval()
         misses += not low < 0 < high

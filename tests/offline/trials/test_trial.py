@@ -92,7 +92,7 @@ def test_the_command_and_its_page(run, browser, tmp_path):
     assert set(pd.read_csv(out / "plots.csv")["trt"]) == {"Check", f"'{name}"}
     with phone_page(browser) as page:
         page.goto((out / "report.html").as_uri())
-        assert page.inner_text(".answer").startswith(answer)
+        assert page.inner_text(".answer").startswith(f"{name} yielded")
         assert page.locator(".plot").count() == 12
         assert "kg" not in page.inner_text("main")
 
@@ -183,7 +183,7 @@ def test_a_layout_without_a_replicate_gets_a_statement(analyse, order, cells, wh
 def test_strips_narrower_than_the_header_get_a_statement(analyse):
     plots = [(box(4 * n, -20, 4 * n + 4, 220), {"Treatment": "AB"[n % 2]}) for n in range(48)]
     summary = analyse(harvest(), plots, report=True)
-    assert "wider than the header" in summary["not_estimated"][0]["why"]
+    assert "as wide as the header" in summary["not_estimated"][0]["why"]
 
 
 @pytest.mark.parametrize("rival", ["machine", "day"])
@@ -226,8 +226,9 @@ def test_an_as_applied_log_gives_the_curve_and_the_most_profitable_rate(analyse,
     assert list(effects) == pytest.approx([30, 60, 90, 120], abs=1)
     assert list(effects.values()) == pytest.approx([510, 840, 990, 960], abs=100)
     (curve,) = summary["curves"]
-    assert curve["low_kg_ha"][20] < 840 < curve["high_kg_ha"][20]
-    assert 50 < curve["best_rate"]["low"] < 60 < curve["best_rate"]["high"] < 70
+    assert curve["low_kg_ha"][2] < 840 < curve["high_kg_ha"][2]
+    assert curve["fitted"]["effect_kg_ha"][20] == pytest.approx(840, abs=60)
+    assert curve["best_rate"]["rate"] == pytest.approx(60, abs=1)
 
 
 def test_two_factors_are_estimated_together_unless_they_change_together(analyse):
@@ -260,7 +261,7 @@ def test_a_folder_of_maps_is_analysed_with_its_edits(tmp_path):
         (strips(shift_m=5000), {}, "no record lies under the design"),
         (None, {"factor": "variety"}, "no column 'variety'.*Without --design"),
         (strips(), {"crop_price": 200}, "needs both"),
-        (strips(), {"crop_price": 200, "input_price": 1}, "the rates are: none"),
+        (strips(), {"crop_price": 200, "input_price": {"C": 1}}, "the factors are: Treatment"),
     ],
 )
 def test_a_slip_gets_a_message_and_writes_nothing(analyse, tmp_path, plots, options, message):
