@@ -22,9 +22,9 @@ MAY_IMPORT = {
 }
 LAYERS = {
     "stream": [
-        "arrays colours crops disk errors folders framing geo grid limits names reasons record "
-        "words",
-        *("journal", "corrections flags", "inputs", "live", "__init__"),
+        "advice arrays colours crops disk errors folders framing geo grid limits names reasons "
+        "record threads words",
+        *("journal", "corrections flags", "inputs", "fields", "live", "__init__"),
     ],
     "offline": [
         *(
@@ -36,7 +36,7 @@ LAYERS = {
             "outputs",
             "batch",
         ),
-        *("finalizing", "exports trials validation zoning", "api", "__init__"),
+        *("finalizing", "exports prescriptions trials validation zoning", "api", "__init__"),
     ],
 }
 """Lowest first. A part imports from its own layer and from those before it."""

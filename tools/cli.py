@@ -9,6 +9,7 @@ import typer
 
 from ..stream.errors import SettingsError, YieldstreamError
 from .commands import (
+    collect,
     demo,
     export,
     finalize,
@@ -34,6 +35,7 @@ for command in (
     simulate.simulate,
     listen.listen,
     replay.replay,
+    collect.collect,
     inspect.inspect,
     finalize.finalize,
     review.review,

@@ -32,6 +32,7 @@ class FieldMap(NamedTuple):
     year: int | None
     basis: str
     map: YieldMap
+    warnings: tuple[str, ...] = ()
 
 
 class BatchField(NamedTuple):
@@ -94,9 +95,11 @@ class BatchField(NamedTuple):
         saved = self.origin
         if isinstance(saved, SavedField) and settings == CleanSettings() and self.is_up_to_date():
             about = (saved.summary[key] for key in ("name", "crop", "year", "basis"))
-            return [FieldMap(*about, map=saved.map())]
+            return [FieldMap(*about, map=saved.map(), warnings=tuple(saved.summary["warnings"]))]
         return [
-            FieldMap(each.field.name, each.field.crop, each.field.year, each.field.basis, each.map)
+            FieldMap(
+                each.field.name, each.field.crop, each.field.year, each.field.basis, each.map
+            )._replace(warnings=(*each.field.warnings, *each.warnings))
             for each in self.cleaned(settings, threads)
         ]
 

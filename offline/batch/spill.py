@@ -91,7 +91,7 @@ class SpillTask(NamedTuple):
 def spill_source(task: SpillTask, threads: int) -> tuple[SourceInfo, list[Chunk]]:
     _check_reach(task.stem.parent)
     info, chunks, flags = SourceInfo(task.source.name), [], {}
-    for records in read_batches(task.source, task.options, info, lean=True):
+    for records in read_batches(task.source, task.options, info):
         if records.empty:
             continue
         if task.stream_flags:

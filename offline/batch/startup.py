@@ -19,9 +19,6 @@ def tune_process() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Arrow's own allocator holds on to what it frees: a quarter of a large field's peak memory.
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
-    # Once glibc has freed one block this large, it reuses smaller ones. Until then it maps fresh
-    # pages for each temporary array, which takes a twelfth of a season's time.
-    bytes(16 << 20)
 
 
 def start_worker(wait_for_parent: Callable[[], object]) -> None:

@@ -47,7 +47,7 @@ def read_drawn_edits(path: Path, crs: str | None = None) -> list[Edit]:
     """The file of `--edits`: polygons in any vector format and CRS, or another edits file."""
     import shapely.geometry
 
-    from ..readers.shapes import read_outlines
+    from ..readers.attributes import read_outlines
 
     if path.suffix.lower() in (".geojson", ".json") and path.is_file():
         collection = _collection(path)

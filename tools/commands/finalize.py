@@ -58,8 +58,7 @@ def finalize(
             jobs=jobs,
             scheduler=scheduler,
             progress=progress,
-            **vars(cleaning) | {"protocol": protocol},
-            **vars(reading),
+            **vars(reading) | vars(cleaning) | {"protocol": protocol},
         )
     for field in summary["fields"]:
         if field["folder"] not in summary["earlier_fields"]:

@@ -59,8 +59,7 @@ def validate(
             boundaries=boundaries,
             jobs=jobs,
             progress=progress,
-            **vars(cleaning),
-            **vars(reading),
+            **vars(reading) | vars(cleaning),
         )
     answer = found.answer
     print(f"Use {answer.recommended}. It {answer.cost(answer.recommended)}. {answer.reason()}")

@@ -18,7 +18,7 @@ from ...offline.outputs.summary import Summary, as_json
 from ...offline.outputs.units import Shown, Units, units_for
 from ...stream.arrays import Flags, Floats
 from ...stream.colours import MARK_COLOUR, YIELD_COLOURS, class_breaks, class_labels
-from ...stream.corrections.steps import STEPS
+from ...stream.corrections.settings import SKIPPABLE
 from ...stream.corrections.windows import median_of
 from ...stream.grid import PIXEL_M
 from ...stream.inputs.columns.units import EARLIEST_S, LATEST_S
@@ -85,7 +85,7 @@ def opened(session: EditingSession, key: str) -> bytes:
             for why in Reason
         ],
         "machines": field.machines[1],
-        "steps": {name: f"It {step.does}." for name, step in STEPS.items()},
+        "steps": {name: f"It {does}." for name, does in SKIPPABLE.items()},
         "start_s": start_s if EARLIEST_S <= start_s < LATEST_S else None,
         "width_m": median_of(width_m, _USUAL_WIDTH_M),
         "length_unit": units.length._asdict(),

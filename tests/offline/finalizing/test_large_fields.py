@@ -1,14 +1,10 @@
-"""A large field is held another way, to save memory. Here the limits are lowered to show it."""
+"""Logged polygons are held packed, to save memory."""
 
 import numpy as np
-import pandas as pd
 import pytest
 import shapely
 from yieldstream.offline import finalize
-from yieldstream.offline.batch.runner import open_batch
 from yieldstream.offline.model.polygons import LoggedPolygons
-from yieldstream.offline.readers import apart, shapes
-from yieldstream.stream.errors import InputError
 
 from tests.logs import log, passes
 from tests.yield_files import write_shapes
@@ -28,18 +24,3 @@ def test_auto_never_makes_all_polygons(polygons, tmp_path, monkeypatch):
     monkeypatch.delattr(LoggedPolygons, "shapes")
     summary = finalize(polygons, tmp_path / "maps")
     assert (summary["failed"], summary["fields"][0]["records"]) == ([], 400)
-
-
-def test_a_layer_read_by_another_process_gives_the_same(polygons, monkeypatch):
-    def loaded():
-        with open_batch(polygons) as batch:
-            return batch.sources, batch.fields[0].load()[0].records
-
-    sources, records = loaded()
-    monkeypatch.setattr(apart, "LARGE_RECORDS", 10)
-    monkeypatch.delattr(shapes, "read")
-    assert loaded()[0] == sources
-    pd.testing.assert_frame_equal(loaded()[1], records, check_exact=True)
-    polygons.write_bytes(polygons.read_bytes()[:9000])
-    with pytest.raises(InputError, match=f"{polygons.name}: .*cut short"):
-        loaded()
