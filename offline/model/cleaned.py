@@ -2,16 +2,50 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
 
 from ...stream.arrays import Floats, Reasons
+from ...stream.corrections.gains.calibration import UNCALIBRATED_ERROR, Curve
 from .field import Field
 from .grid import YieldMap
 
 if TYPE_CHECKING:
     from ...stream.corrections.gains.evidence import Difference
+
+
+class DayCalibration(TypedDict):
+    """How much too high one machine read, from `first_s` until its next entry."""
+
+    first_s: float | None
+    gain: float
+    curve: Curve | None
+    across_seams: bool
+    """The machine has no load of its own, and was compared with one that has."""
+
+
+class LoadComparison(TypedDict):
+    """One load, weighed and logged. Both masses are on the yields' moisture basis."""
+
+    label: str
+    machine: str
+    start: str | None
+    """The date and time of its first record, by the log's own clock."""
+    weighed_kg: float
+    logged_kg: float
+    flow_kg_s: float | None
+    used: bool
+
+
+class FieldCalibration(TypedDict):
+    """The part of a season's calibration that concerns one field, as plain JSON."""
+
+    machines: dict[str, list[DayCalibration]]
+    error: float | None
+    """The relative standard error of those machines' grain."""
+    loads: list[LoadComparison]
+    """The loads that were cut in this field."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,7 +63,7 @@ class CleanedField:
     delay_s: dict[str, float]
     """By machine; positive when the flow lags, 0 when nothing was shifted."""
     gain: dict[str, float]
-    """By machine: how much too high it read; 1 when it was not levelled."""
+    """By machine: how much too high it read; 1 when it was neither levelled nor calibrated."""
     estimates: dict[str, Any] = dataclasses.field(default_factory=dict)
     """What was learnt from the log, as plain JSON values, apart from what the user set."""
     skipped: dict[str, str] = dataclasses.field(default_factory=dict)
@@ -52,11 +86,30 @@ class CleanedField:
         default_factory=dict
     )
     """What the seams say about the gains of each two sensors that adjoin."""
+    calibration: FieldCalibration | None = None
+    """What weighed loads showed, as far as it was applied."""
+    mass_error: float = UNCALIBRATED_ERROR
+    """The relative standard error of the mass, which comes from the sensors' calibration."""
     redraw: "Callable[[Reasons], CleanedField] | None" = dataclasses.field(default=None, repr=False)
 
     def redrawn(self, reasons: Reasons) -> "CleanedField":
         """The map and totals under other verdicts. A removed record keeps its ground."""
         return self.redraw(reasons) if self.redraw else dataclasses.replace(self, reasons=reasons)
+
+    def scaled(
+        self, by_record: Floats | float, by_pixel: Floats | float, overall: float
+    ) -> "CleanedField":
+        """The field with its yields, its map and its mean multiplied by these factors."""
+        return dataclasses.replace(
+            self,
+            yield_kg_ha=self.yield_kg_ha * by_record,
+            map=dataclasses.replace(
+                self.map,
+                yield_kg_ha=self.map.yield_kg_ha * by_pixel,
+                standard_error_kg_ha=self.map.standard_error_kg_ha * by_pixel,
+            ),
+            mean_kg_ha=self.mean_kg_ha and self.mean_kg_ha * overall,
+        )
 
     @property
     def mass_kg(self) -> float | None:

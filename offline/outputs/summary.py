@@ -1,20 +1,22 @@
-"""What `summary.json` says of a field, and which fields need a look first."""
+"""What `summary.json` says about one field."""
 
 import json
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
+from ...stream.advice import Advice
 from ...stream.corrections.pipeline import UNORDERED
 from ...stream.crops import find_crop
 from ...stream.reasons import Reason
 from ..cleaning.settings import Weighed
-from ..model.cleaned import CleanedField
-from .reports.reconciliation import harvest_facts
+from ..model.cleaned import CleanedField, FieldCalibration
+from .reports.reconciliation import Reconciliation, harvest_facts
 from .units import METRIC, Units
 
 Summary = dict[str, Any]
+"""The whole of `summary.json`."""
 
 FEW_RECORDS = 100
 LEAST_KEPT_SHARE = 0.6
@@ -22,52 +24,104 @@ USUAL_CALIBRATION = 0.15
 """A flow sensor that is off by more than this share wants calibrating."""
 
 
+class FieldSummary(TypedDict):
+    """A field's entry in `summary.json`, as plain JSON. docs/cleaning.md describes the keys."""
+
+    name: str
+    folder: str
+    ground: str | None
+    crop: str | None
+    year: int | None
+    basis: str
+    crs: str
+    lon: float
+    lat: float
+    sources: list[str]
+    records: int
+    kept: int
+    removed: dict[str, int]
+    delay_s: dict[str, float]
+    gain: dict[str, float]
+    area_ha: float
+    mean_kg_ha: float | None
+    mass_kg: float | None
+    mass_standard_error_kg: float | None
+    weighed: dict[str, Any] | None
+    calibration: FieldCalibration | None
+    failure: str | None
+    """Why its weighed total could not be used."""
+    estimates: dict[str, Any]
+    constants: dict[str, float]
+    skipped: dict[str, str]
+    warnings: list[str]
+    advice: list[dict[str, Any]]
+    """The warnings that a setting can mend, each with its remedies."""
+    moisture_pct: float | None
+    harvest_dates: list[str] | None
+    reconciliation: Reconciliation | None
+    edits: NotRequired[dict[str, Any] | None]
+    settings: NotRequired[dict[str, Any]]
+    area_ac: NotRequired[float]
+    mean_bu_ac: NotRequired[float | None]
+    mean_lb_ac: NotRequired[float | None]
+
+
 def field_summary(
-    cleaned: CleanedField, folder: str, weighed: Weighed | None, units: Units
-) -> Summary:
+    cleaned: CleanedField,
+    folder: str,
+    weighed: Weighed | None,
+    units: Units,
+    more_warnings: Sequence[str] = (),
+    failure: str | None = None,
+) -> FieldSummary:
     field = cleaned.field
     counts = np.bincount(cleaned.reasons, minlength=len(Reason))
     on = field.set_aside == Reason.KEPT
-    summary = {
-        "name": field.name,
-        "folder": folder,
-        "ground": field.ground,
-        "crop": field.crop,
-        "year": field.year,
-        "basis": field.basis,
-        "crs": f"EPSG:{field.epsg}",
-        "lon": round(float(np.median(field.numbers("lon")[on])), 6),
-        "lat": round(float(np.median(field.numbers("lat")[on])), 6),
-        "sources": sorted(field.records["source"].cat.categories),
-        "records": len(field.records),
-        "kept": int(counts[Reason.KEPT]),
-        "removed": {why.label: int(counts[why]) for why in Reason if why and counts[why]},
-        "delay_s": cleaned.delay_s,
-        "gain": cleaned.gain,
-        "area_ha": cleaned.area_ha,
-        "mean_kg_ha": cleaned.mean_kg_ha,
-        "mass_kg": cleaned.mass_kg,
-        "weighed": weighed and weighed._asdict(),
-        "estimates": cleaned.estimates,
-        "constants": cleaned.constants,
-        "skipped": cleaned.skipped,
-        "warnings": [*field.warnings, *cleaned.warnings, *_warnings(cleaned)],
+    warnings = [*field.warnings, *cleaned.warnings, *_warnings(cleaned), *more_warnings]
+    summary = FieldSummary(
+        name=field.name,
+        folder=folder,
+        ground=field.ground,
+        crop=field.crop,
+        year=field.year,
+        basis=field.basis,
+        crs=f"EPSG:{field.epsg}",
+        lon=round(float(np.median(field.numbers("lon")[on])), 6),
+        lat=round(float(np.median(field.numbers("lat")[on])), 6),
+        sources=sorted(field.records["source"].cat.categories),
+        records=len(field.records),
+        kept=int(counts[Reason.KEPT]),
+        removed={why.label: int(counts[why]) for why in Reason if why and counts[why]},
+        delay_s=cleaned.delay_s,
+        gain=cleaned.gain,
+        area_ha=cleaned.area_ha,
+        mean_kg_ha=cleaned.mean_kg_ha,
+        mass_kg=cleaned.mass_kg,
+        mass_standard_error_kg=cleaned.mass_kg and cleaned.mass_kg * cleaned.mass_error,
+        weighed=weighed and weighed._asdict(),
+        calibration=cleaned.calibration,
+        failure=failure,
+        estimates=cleaned.estimates,
+        constants=cleaned.constants,
+        skipped=cleaned.skipped,
+        warnings=warnings,
+        advice=[warning.as_json() for warning in warnings if isinstance(warning, Advice)],
         **harvest_facts(cleaned),
-    }
-    if cause := nothing_kept(summary):
-        summary["warnings"].insert(0, cause)
+    )
+    summary["warnings"][:0] = filter(None, [nothing_kept(summary), failure])
     if units != METRIC:
         summary["area_ac"] = units.area(cleaned.area_ha)
-        summary[f"mean_{units.yields.name.replace('/', '_')}"] = units.yields(cleaned.mean_kg_ha)
+        key = "mean_bu_ac" if units.yields.name == "bu/ac" else "mean_lb_ac"
+        summary[key] = units.yields(cleaned.mean_kg_ha)
     return as_json(summary)
 
 
 def as_json(value: Any) -> Any:
-    """What JSON makes of it, with null for a number that is not finite."""
+    """The value as plain JSON, with null for a number that is not finite."""
     return json.loads(json.dumps(value, default=dict), parse_constant=lambda _: None)
 
 
-def nothing_kept(field: Summary) -> str | None:
+def nothing_kept(field: Mapping[str, Any]) -> str | None:
     """Why a field has no map, if it has none."""
     if field["kept"]:
         return None
@@ -79,7 +133,7 @@ def nothing_kept(field: Summary) -> str | None:
 
 
 def _warnings(cleaned: CleanedField) -> Iterator[str]:
-    """Each gives the cause, and what to do about it."""
+    """The warnings that the result itself calls for. Each gives the cause and what to do."""
     field = cleaned.field
     kept = int((cleaned.reasons == Reason.KEPT).sum())
     counted = (field.set_aside == Reason.KEPT) & (cleaned.reasons != Reason.DUPLICATE)
@@ -107,5 +161,4 @@ def _warnings(cleaned: CleanedField) -> Iterator[str]:
             yield f"Machine {machine} reads {abs(gain - 1):.0%} too {side}: check its calibration."
     factor = cleaned.estimates.get("weighbridge_factor", 1)
     if abs(factor - 1) > USUAL_CALIBRATION:
-        advice = "check both" if 0.5 < factor < 2 else "check that it is in kg, and this field's"
-        yield f"The weighbridge total is {factor:.3g} times the monitor's: {advice}."
+        yield f"The weighbridge total is {factor:.3g} times the monitor's: check both."

@@ -43,6 +43,7 @@ CAUSES = {
         "Grain is put back where it grew, and faulty readings give way to their neighbours'.",
     ),
     "gaps": ("Gaps filled", "Ground between the passes that has no log, at the mean yield."),
+    "loads": ("Calibrated by weighed loads", "The loads showed how far the flow sensor is off."),
     "weighbridge": ("Scaled to the weighbridge", "The map holds the mass that was weighed."),
 }
 """The title and explanation of each part of the reconciliation."""

@@ -13,8 +13,8 @@ ordinary tanks all have about the same mean flow.
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple, TypedDict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, TypedDict
 
 import numpy as np
 
@@ -135,8 +135,8 @@ def fit(
     return Calibration(gains, used)
 
 
-def record_gains(sensor: SensorGain, flow_kg_s: Floats) -> Floats:
-    """What to divide each record's yield by, given the flow that the sensor read for it."""
+def record_gains(sensor: Mapping[str, Any], flow_kg_s: Floats) -> Floats:
+    """What to divide each record's yield by, from a `SensorGain` and the flows read."""
     if (curve := sensor["curve"]) is None:
         return np.full(len(flow_kg_s), sensor["gain"])
     flow_kg_s = np.nan_to_num(flow_kg_s, nan=curve["flow_kg_s"])
@@ -244,7 +244,7 @@ class _Model:
         np.add.at(matrix, self._pairs, weighted[:, :, None] * self.weights[:, None, :])
         pull = np.zeros(len(matrix))
         np.add.at(pull, self.unknowns, weighted * self.observed[:, None])
-        covariance = np.linalg.inv(matrix)
+        covariance = np.asarray(np.linalg.inv(matrix), np.float64)
         mean = covariance @ pull
         log_evidence = (pull @ mean + prior_log_determinant - np.linalg.slogdet(matrix)[1]) / 2
         return _Posterior(mean, covariance, float(log_evidence))

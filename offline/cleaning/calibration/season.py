@@ -1,0 +1,341 @@
+"""One fit for all fields of a season, and the part of it that concerns each field."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+from itertools import pairwise
+from pathlib import PurePath
+from typing import NamedTuple
+
+import numpy as np
+
+from ....stream.corrections.gains.calibration import (
+    Calibration,
+    MeasuredLoad,
+    SeamRatio,
+    SensorDay,
+    fit,
+)
+from ....stream.corrections.gains.calibration_loads import Load, is_explicable, name_key
+from ...model.cleaned import DayCalibration, FieldCalibration, LoadComparison
+from .evidence import FieldEvidence, LoadShare, MachineWork, is_dated
+from .identities import crop_groups, machine_identities
+
+_LONGEST_MOVE_S = 3 * 3_600
+"""A load can go on in the next field after this long. Later, its name has been used again."""
+_MOST_NAMED = 10
+"""A warning names this many loads, and counts the rest."""
+
+
+class SeasonCalibration(NamedTuple):
+    fields: dict[str, FieldCalibration]
+    """By the keys of the evidence. A field that no load concerns has no entry."""
+    warnings: list[str]
+    """These name the loads that were left out, and say why."""
+
+
+def season_calibration(
+    evidence: Mapping[str, FieldEvidence], loads: Sequence[Load]
+) -> SeasonCalibration:
+    """Calibrate every field. The keys of `evidence` are the caller's own names for the fields.
+
+    A field needs to be measured only if `needs_measuring` says so. Of two loads with the same key,
+    the later counts.
+    """
+    if not loads:
+        return SeasonCalibration({}, [])
+    season = _Season(evidence)
+    by_key = {load.key: load for load in loads}
+    matched, left_out = season.match([by_key[key] for key in sorted(by_key)])
+    calibration = fit(
+        [each.measured for each in matched],
+        [day for days in season.days for day in days],
+        season.seams(),
+    )
+    compared: dict[int, list[LoadComparison]] = defaultdict(list)
+    loaded = set()
+    for each, used in zip(matched, calibration.used, strict=True):
+        for place in each.places:
+            compared[place].append(each.comparison(used))
+        if used:
+            loaded.add(each.measured.day[:2])
+        else:
+            why, label = _disagreement(each)
+            left_out[why].append(label)
+    parts = (
+        (key, season.part(place, calibration, compared[place], loaded))
+        for place, key in enumerate(season.keys)
+    )
+    warnings = [_left_out_warning(why, labels) for why, labels in left_out.items()]
+    return SeasonCalibration({key: part for key, part in parts if part}, warnings)
+
+
+class _Doubt(NamedTuple):
+    """Why a load is left out."""
+
+    cause: str
+    advice: str
+
+
+class _Share(NamedTuple):
+    place: int
+    """The field's place in the season."""
+    work: MachineWork
+    day: SensorDay
+    cut: LoadShare
+
+
+class _Matched(NamedTuple):
+    load: Load
+    measured: MeasuredLoad
+    main: _Share
+    """Where most of it was cut."""
+    places: list[int]
+
+    def comparison(self, used: bool) -> LoadComparison:
+        measured, span_s = self.measured, self.main.cut["span_s"]
+        start_s = span_s[0] + self.main.work["utc_offset_s"] if span_s else None
+        return LoadComparison(
+            label=self.load.label or self.load.name or "a load",
+            machine=self.main.work["name"],
+            start=_clock(start_s) if start_s and is_dated(start_s) else None,
+            weighed_kg=round(measured.weighed_kg, 1),
+            logged_kg=round(measured.logged_kg, 1),
+            flow_kg_s=measured.flow_kg_s and round(measured.flow_kg_s, 2),
+            used=used,
+        )
+
+
+class _Season:
+    """The evidence in the kernel's terms."""
+
+    def __init__(self, evidence: Mapping[str, FieldEvidence]) -> None:
+        self.keys = sorted(evidence)
+        self.fields = [evidence[key] for key in self.keys]
+        self.crops = crop_groups(self.fields)
+        self.machines = machine_identities(self.fields, self.crops)
+        self.days = [list(self._days(place)) for place in range(len(self.fields))]
+
+    def seams(self) -> list[SeamRatio]:
+        return [
+            SeamRatio(
+                days[seam["days"][0]], days[seam["days"][1]], seam["log_ratio"], seam["error"]
+            )
+            for field, days in zip(self.fields, self.days, strict=True)
+            for seam in field["seams"]
+        ]
+
+    def match(self, loads: Sequence[Load]) -> tuple[list[_Matched], dict[_Doubt, list[str]]]:
+        """The loads whose ground is known, and the labels of the others by the reason."""
+        found: dict[str, list[_Share]] = defaultdict(list)
+        for place, field in enumerate(self.fields):
+            works = {work["name"]: work for work in field["machines"]}
+            for key, cuts in field["loads"].items():
+                for cut in cuts:
+                    work = works[field["days"][cut["day"]]["machine"]]
+                    found[key].append(_Share(place, work, self.days[place][cut["day"]], cut))
+        matched, left_out = [], defaultdict(list)
+        for load, shares in zip(loads, self._of_own_machines(loads, found), strict=True):
+            if why := self._doubt(load, shares):
+                left_out[why].append(load.label or load.name or "a load")
+            else:
+                matched.append(self._added_up(load, shares))
+        return matched, left_out
+
+    def part(
+        self,
+        place: int,
+        calibration: Calibration,
+        loads: list[LoadComparison],
+        loaded: set[tuple[str, str | None]],
+    ) -> FieldCalibration | None:
+        field, machines, error = self.fields[place], defaultdict(list), None
+        days = [(day, calibration.gains.get(day)) for day in self.days[place]]
+        if field["days"]:
+            stretches = [
+                (work["machine"], work["first_s"], [day])
+                for work, day in zip(field["days"], days, strict=True)
+            ]
+        else:
+            # The field was not measured, so its own levelling will tell its days apart.
+            stretches = [
+                (name, None, [each for each in days if each[0].machine == identity])
+                for name, identity in self.machines[place].items()
+            ]
+        for name, first_s, own in sorted(stretches, key=lambda each: (each[0], each[1] or 0)):
+            if gains := [gain for _, gain in own if gain]:
+                mean = np.average([g["gain"] for g in gains], weights=[d.grain_kg for d, _ in own])
+                error = max(error or 0, gains[0]["error"])
+                machines[name].append(
+                    DayCalibration(
+                        first_s=first_s,
+                        gain=round(float(mean), 3),
+                        curve=gains[0]["curve"],
+                        across_seams=own[0][0][:2] not in loaded,
+                    )
+                )
+        if not machines and not loads:
+            return None
+        loads = sorted(loads, key=lambda load: (load["start"] or "", load["label"]))
+        return FieldCalibration(machines=dict(machines), error=error, loads=loads)
+
+    def _days(self, place: int) -> Iterator[SensorDay]:
+        field, machines = self.fields[place], self.machines[place]
+        crop, key = self.crops[place], self.keys[place]
+        for day in field["days"]:
+            about = day["grain_kg"], day["flow_kg_s"], day["step"]
+            yield SensorDay(machines[day["machine"]], crop, day["time_s"], key, *about)
+        for work in () if field["days"] else field["machines"]:
+            # Until the field is measured, the time worked stands in for the grain.
+            worked_s: dict[float | None, float] = defaultdict(float)
+            for first_s, last_s in work["spans_s"] or [[0.0, 0.0]]:
+                middle_s = (first_s + last_s) / 2
+                near = (at for at in worked_s if at and middle_s - at < 43_200)
+                worked_s[next(near, middle_s) if is_dated(middle_s) else None] += (
+                    last_s - first_s + 1
+                )
+            for time_s, duration_s in worked_s.items():
+                yield SensorDay(machines[work["name"]], crop, time_s, key, duration_s)
+
+    def _of_own_machines(
+        self, loads: Sequence[Load], found: Mapping[str, list[_Share]]
+    ) -> list[list[_Share]]:
+        """Each load's shares, without those of a machine that its ticket does not mean.
+
+        A ticket's machine is the log's unnamed one if no log has that name, and if the tickets of
+        its records name no other.
+        """
+        names = {
+            name for field in self.fields for work in field["machines"] for name in _spellings(work)
+        }
+        claims = defaultdict(set)
+        for load in loads:
+            if load.machine and name_key(load.machine) not in names:
+                for share in found.get(load.key, ()):
+                    claims[share.day[:2]].add(name_key(load.machine))
+        return [
+            [
+                share
+                for share in found.get(load.key, ())
+                if not load.machine
+                or name_key(load.machine) in _spellings(share.work)
+                or claims[share.day[:2]] == {name_key(load.machine)}
+            ]
+            for load in loads
+        ]
+
+    def _doubt(self, load: Load, shares: list[_Share]) -> _Doubt | None:
+        """Why the load's ground cannot be told, if it cannot."""
+        if not shares:
+            return _Doubt("no record matches", self._advice(load))
+        if len({share.cut["reading_s"] for share in shares}) > 1:
+            return _Doubt("the times fit several days", "Write the date as year-month-day.")
+        if len({share.day.machine for share in shares}) > 1:
+            return _Doubt("the records are those of several machines", "Add a column `machine`.")
+        if len({share.day.crop for share in shares}) > 1:
+            return _Doubt(
+                "the records are of several crops or years", "Give start and end, or the field."
+            )
+        if load.start_s is None and not _is_one_stretch(shares):
+            return _Doubt("several fields have a load of that name", "Add a column `field`.")
+        if load.on_basis_kg(self.fields[shares[0].place]["crop"], None, None) is None:
+            return _Doubt(
+                "the crop's bushel is not known", "Give the mass in kg or lb, or give --crop."
+            )
+        return None
+
+    def _advice(self, load: Load) -> str:
+        works = [work for field in self.fields for work in field["machines"]]
+        if load.machine and not any(name_key(load.machine) in _spellings(work) for work in works):
+            return f"The logs' machines are: {_some(sorted({work['name'] for work in works}))}."
+        if load.start_s is None:
+            if names := sorted({name for work in works for name in work["load_names"]}):
+                return f"Check the name and the field. The logs' loads are: {_some(names)}."
+            return (
+                "The logs name no loads: give each load's start and end or, to add the rows up "
+                "as a field's total, remove the column `load`."
+            )
+        times_s = [
+            time_s + work["utc_offset_s"]
+            for work in works
+            for span_s in work["spans_s"]
+            for time_s in span_s
+            if is_dated(time_s)
+        ]
+        if not times_s:
+            return "The logs have no date and time: give each load's name."
+        span = f"{_clock(min(times_s))} to {_clock(max(times_s))}"
+        return f"By their own clock, the logs run from {span}."
+
+    def _added_up(self, load: Load, shares: list[_Share]) -> _Matched:
+        """The load in terms of the day that cut most of it. Levelling relates the other days."""
+        main = max(shares, key=lambda share: share.cut["mass_kg"])
+        crop, logged_kg, ratio = self.fields[main.place]["crop"], 0.0, 0.0
+        for share in shares:
+            cut = share.cut
+            mass_kg = (
+                cut["mass_kg"] * (main if share.place == main.place else share).cut["levelling"]
+            )
+            logged_kg += mass_kg
+            ratio += mass_kg / (load.on_basis_kg(crop, cut["basis_pct"], cut["moisture_pct"]) or 1)
+        flows = [(flow, s.cut["mass_kg"]) for s in shares if (flow := s.cut["flow_kg_s"])]
+        log_flow = sum(math.log(flow) * kg for flow, kg in flows) / (
+            sum(kg for _, kg in flows) or 1
+        )
+        measured = MeasuredLoad(
+            day=main.day,
+            weighed_kg=logged_kg / ratio,
+            logged_kg=logged_kg,
+            duration_s=sum(share.cut["duration_s"] for share in shares),
+            flow_kg_s=math.exp(log_flow) if flows else None,
+            timing_variance_s2=load.timing_variance_s2,
+        )
+        return _Matched(load, measured, main, sorted({share.place for share in shares}))
+
+
+def _spellings(work: MachineWork) -> set[str]:
+    """What a ticket may call the machine. An unnamed one goes by its file, with any ending."""
+    name = work["name"]
+    return {name_key(name), name_key(name if work["named"] else PurePath(name).stem)}
+
+
+def _is_one_stretch(shares: list[_Share]) -> bool:
+    """Whether a load lies in one field, or goes straight on from one field into the next."""
+    if len({share.place for share in shares}) == 1:
+        return True
+    spans_s = sorted(
+        span for share in shares if (span := share.cut["span_s"]) and is_dated(span[0])
+    )
+    follows = (later[0] - earlier[1] < _LONGEST_MOVE_S for earlier, later in pairwise(spans_s))
+    return len(spans_s) == len(shares) and all(follows)
+
+
+def _disagreement(matched: _Matched) -> tuple[_Doubt, str]:
+    """Why a load that has its ground was left out, and its label with the figures."""
+    measured, comparison = matched.measured, matched.comparison(False)
+    label = (
+        f"{comparison['label']} ({measured.weighed_kg:,.0f} kg weighed, "
+        f"{measured.logged_kg:,.0f} kg logged)"
+    )
+    if is_explicable(measured.logged_kg, measured.weighed_kg):
+        return _Doubt(
+            "the weight disagrees with the other loads", "Check the mass and the times."
+        ), label
+    return _Doubt(
+        "no calibration explains the weight", "Check the mass, its unit and the times."
+    ), label
+
+
+def _left_out_warning(why: _Doubt, labels: list[str]) -> str:
+    count = "A load was" if len(labels) == 1 else f"{len(labels)} loads were"
+    return f"{count} left out, because {why.cause}: {_some(labels, '; ')}. {why.advice}"
+
+
+def _some(names: Sequence[str], separator: str = ", ") -> str:
+    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return separator.join(names[:_MOST_NAMED]) + more
+
+
+def _clock(time_s: float) -> str:
+    return f"{datetime.fromtimestamp(time_s, UTC):%Y-%m-%d %H:%M}"
