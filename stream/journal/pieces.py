@@ -11,8 +11,9 @@ from mmap import ACCESS_READ, mmap
 from pathlib import Path
 from typing import Any
 
-from ..framing import HEAD_BYTES
+from ..framing import HEAD_BYTES, frame_end
 from .format import (
+    MARKER,
     SETTINGS_START,
     STATEMENT_START,
     Entry,
@@ -80,7 +81,7 @@ class Journal:
 def find_journals(paths: Iterable[Path], quick: bool = False) -> list[Journal]:
     """`quick` reads only the two ends of each file, and so takes every file for one piece."""
     pieces: list[Piece] = []
-    for path in paths:
+    for path in paths if quick else _without_copies(list(paths)):
         pieces += _pieces_of(path, quick, pieces[-1].next_number if pieces else 0)
     journals: list[Journal] = []
     # Of two copies the longer comes first, so that the shorter has nothing to add.
@@ -108,6 +109,24 @@ def own_journal(folder: Path, box: str | None, id: str | None = None) -> Journal
     return max(find_journals(segment_paths(folder), quick=True), key=rank, default=Journal())
 
 
+def describe_file(path: Path) -> Piece:
+    """A whole file as one piece, read from its two ends."""
+    return _described(Piece(path, 0, path.stat().st_size))
+
+
+def intact_end(path: Path) -> int:
+    """The offset at which a file's last intact frame ends."""
+    if not path.stat().st_size:
+        return 0
+    framing = journal_framing()
+    with path.open("rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as data:
+        at = len(data)
+        while (at := data.rfind(MARKER, 0, at)) >= 0:
+            if framing.frame_at(data, at):
+                return frame_end(data, at)
+    return 0
+
+
 def stored_statements(pieces: Iterable[Piece]) -> Iterator[Statement]:
     """The driver's statements in some pieces of one journal. The records are not parsed."""
     for piece in pieces:
@@ -125,6 +144,22 @@ def frames_starting(piece: Piece, payload_start: bytes) -> Iterator[tuple[int, l
         while (at := data.find(payload_start, at + 1, piece.end)) >= 0:
             if values := framing.frame_at(data, at - HEAD_BYTES):
                 yield at - HEAD_BYTES, values
+
+
+def _without_copies(paths: list[Path]) -> list[Path]:
+    """Leaves out each file that another begins with, byte for byte: that spares parsing it."""
+    by_opening: dict[bytes, list[Path]] = {}
+    for path in dict.fromkeys(paths):
+        with path.open("rb") as file:
+            by_opening.setdefault(file.read(_PEEK_BYTES), []).append(path)
+    copies: set[Path] = set()
+    for alike in (alike for alike in by_opening.values() if len(alike) > 1):
+        longest = max(alike, key=lambda path: path.stat().st_size)
+        whole = longest.read_bytes()
+        copies |= {
+            path for path in alike if path != longest and whole.startswith(path.read_bytes())
+        }
+    return [path for path in paths if path not in copies]
 
 
 def _order(piece: Piece) -> tuple[int, bool, int, float]:
