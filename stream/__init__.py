@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from .inputs.read_options import ReadOptions as ReadOptions
     from .inputs.rig import Rig as Rig
     from .journal import JournalReader as JournalReader
+    from .journal.copying.collecting import collect as collect
     from .live.listening import Wiring as Wiring
     from .live.listening import listen as listen
     from .live.replaying import replay as replay
@@ -29,6 +30,7 @@ _MODULES = {
     "StreamFilter": "flags.filter",
     "Verdict": "flags.verdict",
     "Wiring": "live.listening",
+    "collect": "journal.copying.collecting",
     "listen": "live.listening",
     "replay": "live.replaying",
 }
