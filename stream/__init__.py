@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from .live.listening import Wiring as Wiring
     from .live.listening import listen as listen
     from .live.replaying import replay as replay
+    from .live.seat import Seat as Seat
     from .live.status import Status as Status
     from .record import Record as Record
 
@@ -25,6 +26,7 @@ _MODULES = {
     "ReadOptions": "inputs.read_options",
     "Record": "record",
     "Rig": "inputs.rig",
+    "Seat": "live.seat",
     "Sketch": "flags.sketch",
     "Status": "live.status",
     "StreamFilter": "flags.filter",

@@ -15,7 +15,9 @@ from .options import option
 
 if TYPE_CHECKING:
     from ..stream import FilterSettings, Rig, Status
+    from ..stream.live.seat import Seat
     from ..stream.live.session import SessionCounts
+    from .cab.pin import PinGuard
 
 Journal = Annotated[Path, option("DIR", "The folder that keeps every record.", "--journal")]
 Verdicts = Annotated[Path | None, option("FILE", "Write verdicts as JSON Lines; - is stdout.")]
@@ -32,7 +34,9 @@ def rig_options(
     machine: Annotated[
         str | None, option("NAME", "The machine, where the data does not name it.")
     ] = None,
-    width_m: Annotated[float | None, option("W", "The header's width, likewise.")] = None,
+    width_m: Annotated[
+        float | None, option("W", "The header's width, where the data does not give it.")
+    ] = None,
     antenna_offset_m: Annotated[
         str, option("X,Y", "The antenna is X m right of the header's middle, and Y m ahead.")
     ] = "0,0",
@@ -62,7 +66,9 @@ def rule_options(
 
 
 @contextmanager
-def watched(http: str | None, is_live: bool) -> Iterator[tuple["Status | None", Event]]:
+def watched(
+    http: str | None, is_live: bool, seat: "Seat | None" = None, guard: "PinGuard | None" = None
+) -> Iterator[tuple["Status | None", Event]]:
     """Gives the status that the page and the terminal show, and the event that a signal sets."""
     from ..stream import Status
     from .cab.terminal import show_status
@@ -76,7 +82,7 @@ def watched(http: str | None, is_live: bool) -> Iterator[tuple["Status | None", 
             from .cab.server import serve_cab, serve_cab_when_free
 
             if is_live:
-                stack.enter_context(serve_cab_when_free(http, status, _print_address))
+                stack.enter_context(serve_cab_when_free(http, status, seat, guard, _print_address))
             else:
                 _print_address(stack.enter_context(serve_cab(http, status)))
         if status:

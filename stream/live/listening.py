@@ -3,9 +3,9 @@
 import math
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from threading import Event
 from typing import get_args
@@ -28,6 +28,8 @@ from ..journal.writer import JournalWriter
 from ..record import Record
 from .box import box_id
 from .outlet import VerdictOutlet
+from .peers import Peers
+from .seat import Seat, checked_labels
 from .session import Session, SessionCounts, given
 from .status import Status
 
@@ -72,6 +74,9 @@ def listen(
     verdicts: Path | str | None = None,
     maps: Path | str | None = None,
     correct: bool = True,
+    field: str | None = None,
+    peers: Iterable[str] = (),
+    seat: Seat | None = None,
     status: Status | None = None,
     stop: Event | None = None,
 ) -> SessionCounts:
@@ -80,10 +85,13 @@ def listen(
     `port` is a device, a pyserial URL, a SocketCAN interface or `udp://:PORT`.
     `verdicts` is a file, or `-`.
     `maps` is a folder for each field's map. Without `correct`, the yields stay as logged.
+    `field` names the field from here on. `peers` are the cab pages of other boxes, whose records
+    join the map. Through `seat`, other threads set the field, crop and width, and mark loads.
     Only the port and the journal must work. Trouble with anything else is an alert in `status`.
     """
     rig, options, rule = rig or Rig(), options or ReadOptions(), rule or FilterSettings()
-    wiring = wiring or Wiring()
+    wiring, seat, others = wiring or Wiring(), seat or Seat(), Peers(peers)
+    named = checked_labels({"field": field}) if field else {}
     connection = Connection(
         port,
         wiring.wire,
@@ -95,7 +103,9 @@ def listen(
     )
     line = connection.port()
     rig = replace(rig, machine=rig.machine or box_id())
-    settings = Settings(box=box_id(), filter=asdict(rule), options=given(wiring, rig, options))
+    settings = Settings(
+        box=box_id(), filter=asdict(rule), options=given(wiring, rig, options) | named
+    )
     with ExitStack() as stack:
         stack.callback(line.close)
         receiver, troubles = None, {}
@@ -115,8 +125,14 @@ def listen(
             options = replace(options, header=tuple(last_header))
         decoder = connection.decoder(options)
         completer = Completer(rig, options)
-        listener = _Listener(line, decoder, receiver, completer, session, writer, troubles)
-        with session.fields_kept(is_live=True):
+        listener = _Listener(line, decoder, receiver, completer, session, writer, seat, troubles)
+        if status:
+            status.peer_contacts = others.contacts
+        with (
+            seat.attached(writer),
+            session.fields_kept(is_live=True),
+            others.copying(writer.folder, writer.settings),
+        ):
             listener.run(stop or Event())
             if outlet:
                 outlet.patience_s = _PATIENCE_AT_STOP_S
@@ -131,13 +147,17 @@ class _Listener:
     completer: Completer
     session: Session
     journal: JournalWriter
+    seat: Seat
     lasting_troubles: dict[str, str]
-    waiting_fixes: deque[Record] = field(default_factory=lambda: deque(maxlen=_WAITING_LINES))
+
+    def __post_init__(self) -> None:
+        self.waiting_fixes: deque[Record] = deque(maxlen=_WAITING_LINES)
 
     def run(self, stop: Event) -> None:
         report_at_s = 0.0
         while not stop.is_set():
             self._take(self.line.read())
+            self.seat.journal_requests()
             if time.monotonic() >= report_at_s:
                 self._report()
                 report_at_s = time.monotonic() + _REPORT_EVERY_S
@@ -161,6 +181,8 @@ class _Listener:
         self._store_header()
         complete = self.completer.complete
         self.session.take((i if isinstance(i, bytes) else complete(i), None) for i in items)
+        if items and isinstance(items[-1], Record):
+            self.seat.time_s = items[-1].time_s
 
     def _store_header(self) -> None:
         """Before the records that it names: after a power cut the monitor will not repeat it."""

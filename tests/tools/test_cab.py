@@ -102,7 +102,7 @@ def test_the_server_only_shows_its_own_page(address):
         for method, path, host, code in [
             ("GET", "/", "localhost", 200),
             ("GET", "/", "127.0.0.1:80", 200),
-            ("POST", "/", "localhost", 501),
+            ("POST", "/settings", "localhost", 403),
             ("GET", "/server.py", "localhost", 404),
             ("GET", "/map.tif?field=../x", "localhost", 404),
             ("GET", "/", "other.example", 403),

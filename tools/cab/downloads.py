@@ -12,6 +12,7 @@ import numpy as np
 
 from ...stream.colours import MARK_COLOUR, YIELD_COLOURS, class_breaks, yield_classes
 from ...stream.folders import slug
+from ...stream.journal.copying.offer import copy_folders
 from ...stream.journal.format import segment_paths
 from ...stream.live.fields.drawing import FieldMap
 from ...stream.live.fields.geotiff import field_geotiff
@@ -36,17 +37,18 @@ def map_picture(drawn: FieldMap, kg_ha_per_unit: float) -> dict[str, Any]:
 
 def write_journal_zip(journal: Path, out: IO[bytes]) -> None:
     with _zip(out) as archive:
-        for path in segment_paths(journal):
+        folders = [journal, *copy_folders(journal)]
+        for path in (path for folder in folders for path in segment_paths(folder)):
             with (
                 suppress(FileNotFoundError),
                 path.open("rb") as file,
-                archive.open(f"journal/{path.name}", "w") as packed,
+                archive.open(f"journal/{path.relative_to(journal).as_posix()}", "w") as packed,
             ):
                 shutil.copyfileobj(file, packed)
 
 
 def write_maps_zip(status: Status, out: IO[bytes]) -> None:
-    """Laid out as a `--maps` folder."""
+    """Writes the maps in the layout of a `--maps` folder."""
     entries = []
     with _zip(out) as archive:
         for entry in status.snapshot()["fields"]:

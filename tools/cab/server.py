@@ -1,4 +1,4 @@
-"""Serves the cab page. It is read-only, and needs nothing from the internet."""
+"""Serves the cab page and the journal's files. Only a request with the PIN changes anything."""
 
 import json
 import math
@@ -8,7 +8,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import cache, partial
 from http import HTTPStatus
 from http.server import BaseHTTPRequestHandler
 from importlib.resources import files
@@ -18,16 +18,26 @@ from urllib.parse import parse_qsl, quote, urlsplit
 
 from ...stream.errors import OutputError, SettingsError, YieldstreamError
 from ...stream.folders import slug
+from ...stream.journal.copying.offer import JournalOffer
+from ...stream.journal.copying.protocol import DIGEST_HEADER, FILES_PATH, content_digest
 from ...stream.live.fields.geotiff import field_geotiff
+from ...stream.live.seat import Seat
 from ...stream.live.status import Status
+from .changes import CHANGES, make_change
 from .downloads import map_picture, write_journal_zip, write_maps_zip
+from .pin import PinGuard, TooSoonError
 
 _FILES = {
     "/": ("page.html", "text/html; charset=utf-8"),
     "/page.css": ("page.css", "text/css"),
-    "/page.js": ("page.js", "text/javascript"),
-    "/map.js": ("map.js", "text/javascript"),
+    **{
+        f"/{name}.js": (f"{name}.js", "text/javascript")
+        for name in ("page", "map", "seat", "units")
+    },
 }
+_POLICY = "default-src 'self'; img-src data:; frame-ancestors 'none'"
+_MAX_BODY_BYTES = 4096
+_MAX_DISCARDED_BYTES = 4 << 20
 _MAX_CLIENTS, _MAX_ZIPS = 32, 2
 _LAST_POLL_S = 2.5
 """The page asks every second."""
@@ -36,13 +46,18 @@ _IP_FREEBIND = 15
 
 
 @contextmanager
-def serve_cab(address: str, status: Status) -> Iterator[str]:
-    """Serves at `PORT` on loopback, or at `HOST:PORT`, and gives the page's URL."""
+def serve_cab(
+    address: str, status: Status, seat: Seat | None = None, guard: PinGuard | None = None
+) -> Iterator[str]:
+    """Serves at `PORT` on loopback, or at `HOST:PORT`, and gives the page's URL.
+
+    The page is read-only unless it has both a `seat` and a `guard`.
+    """
     host, _, port = address.rpartition(":")
     if not port.isdecimal() or int(port) > 0xFFFF:
         raise SettingsError(f"--http takes PORT or HOST:PORT, not {address!r}")
     try:
-        server = _Server(host.strip("[]") or "127.0.0.1", int(port), status)
+        server = _Server(host.strip("[]") or "127.0.0.1", int(port), status, seat, guard)
     except OSError as error:
         raise OutputError(f"cannot serve the cab page at {address}: {error.strerror}") from None
     with server:
@@ -58,15 +73,19 @@ def serve_cab(address: str, status: Status) -> Iterator[str]:
 
 @contextmanager
 def serve_cab_when_free(
-    address: str, status: Status, announce: Callable[[str], None]
+    address: str,
+    status: Status,
+    seat: Seat | None,
+    guard: PinGuard | None,
+    announce: Callable[[str], None],
 ) -> Iterator[None]:
-    """For `listen`, whose journal must not wait. Until the page is served, an alert says why."""
+    """Serves the page without making `listen` wait. Until it is served, an alert says why not."""
     done = threading.Event()
 
     def keep_trying() -> None:
         while not done.is_set():
             try:
-                with serve_cab(address, status) as url:
+                with serve_cab(address, status, seat, guard) as url:
                     status.alert("page", None)
                     announce(url)
                     done.wait()
@@ -88,10 +107,14 @@ class _Server(ThreadingTCPServer):
     allow_reuse_address = True
     request_queue_size = _MAX_CLIENTS
 
-    def __init__(self, host: str, port: int, status: Status) -> None:
+    def __init__(
+        self, host: str, port: int, status: Status, seat: Seat | None, guard: PinGuard | None
+    ) -> None:
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         super().__init__((host, port), _Handler)
         self.status, self.polled_at_s = status, -math.inf
+        self.seat, self.guard = seat, guard
+        self.offer_of = cache(JournalOffer)
         own_name = socket.gethostname().lower()
         self.names = {"localhost", "127.0.0.1", "::1", host.lower(), own_name, f"{own_name}.local"}
         self.zipping = threading.Semaphore(_MAX_ZIPS)
@@ -139,7 +162,11 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_error(HTTPStatus.FORBIDDEN, explain="Open the page by the box's IP address")
         elif url.path == "/status.json":
             self.server.polled_at_s = time.monotonic()
-            self._send("application/json", json.dumps(status.snapshot()).encode())
+            seat = self.server.seat and self.server.seat.snapshot()
+            can_change = bool(seat and self.server.guard)
+            self._send_json(status.snapshot() | {"seat": seat, "can_change": can_change})
+        elif url.path.startswith(FILES_PATH):
+            self._send_journal_files(url.path, dict(parse_qsl(url.query)))
         elif url.path in ("/map.json", "/map.tif"):
             self._send_map(url.path, dict(parse_qsl(url.query)))
         elif url.path == "/maps.zip":
@@ -152,6 +179,28 @@ class _Handler(BaseHTTPRequestHandler):
         else:
             self.send_error(HTTPStatus.NOT_FOUND)
 
+    def do_POST(self) -> None:
+        path, seat, guard = urlsplit(self.path).path, self.server.seat, self.server.guard
+        body = self._read_body()
+        if not (self._is_for_this_box() and self._is_from_own_page()):
+            self._refuse(HTTPStatus.FORBIDDEN, "changes are taken only from the box's own page")
+        elif path not in CHANGES:
+            self._refuse(HTTPStatus.NOT_FOUND, "there is no such address")
+        elif not (seat and guard):
+            self._refuse(HTTPStatus.FORBIDDEN, "the page is read-only: start listen with --pin")
+        elif body is None:
+            too_large = HTTPStatus.REQUEST_ENTITY_TOO_LARGE
+            self._refuse(too_large, f"a request needs a length, of {_MAX_BODY_BYTES} bytes at most")
+        elif self._has_pin(guard):
+            try:
+                make_change(path, body, seat, self.server.status)
+            except SettingsError as error:
+                self._refuse(HTTPStatus.BAD_REQUEST, str(error))
+            except OutputError as error:
+                self._refuse(HTTPStatus.SERVICE_UNAVAILABLE, str(error))
+            else:
+                self._send_json(seat.snapshot())
+
     def log_message(self, format: str, *args: Any) -> None:
         """Requests come every second, and would bury the log."""
 
@@ -163,6 +212,51 @@ class _Handler(BaseHTTPRequestHandler):
             return False
         reached_at = self.connection.getsockname()[0].removeprefix("::ffff:")
         return host in self.server.names or host == reached_at
+
+    def _is_from_own_page(self) -> bool:
+        """A browser names the page that sends a request. Other programs name none."""
+        own = f"http://{self.headers.get('Host', '')}"
+        return self.headers.get("Origin", own).lower() == own.lower()
+
+    def _has_pin(self, guard: PinGuard) -> bool:
+        """Sends the refusal if the request lacks the right PIN."""
+        scheme, _, guess = self.headers.get("Authorization", "").partition(" ")
+        try:
+            if scheme.lower() == "bearer" and guard.accepts(guess.strip(), self.client_address[0]):
+                return True
+            self._refuse(HTTPStatus.UNAUTHORIZED, "wrong PIN", {"WWW-Authenticate": "Bearer"})
+        except TooSoonError as error:
+            self._refuse(HTTPStatus.TOO_MANY_REQUESTS, str(error), {"Retry-After": error.wait_s})
+        return False
+
+    def _read_body(self) -> bytes | None:
+        """Gives `None` for a body that is too long, or of unknown length."""
+        told = self.headers.get("Content-Length", "0")
+        if not (told.isdecimal() and len(told) < 20) or "Transfer-Encoding" in self.headers:
+            return None
+        if int(told) <= _MAX_BODY_BYTES:
+            return self.rfile.read(int(told))
+        # Closing on unread bytes would reset the connection before the refusal is read.
+        if int(told) <= _MAX_DISCARDED_BYTES:
+            for at in range(0, int(told), _MAX_BODY_BYTES):
+                self.rfile.read(min(_MAX_BODY_BYTES, int(told) - at))
+        return None
+
+    def _send_journal_files(self, path: str, query: dict[str, str]) -> None:
+        if not (journal := self.server.status.journal):
+            return self.send_error(HTTPStatus.SERVICE_UNAVAILABLE, explain="The box is starting")
+        offer, start = self.server.offer_of(journal), query.get("from", "0")
+        match path.removeprefix(FILES_PATH).split("/"):
+            case [""]:
+                files = [file._asdict() for file in offer.files()]
+                kind, body = "application/json", json.dumps({"files": files}).encode()
+            case ["", key, id] if start.isdecimal() and len(start) < 20:
+                kind, body = "application/octet-stream", offer.read(key, id, int(start))
+            case _:
+                kind, body = "", None
+        if body is None:
+            return self.send_error(HTTPStatus.NOT_FOUND)
+        return self._send(kind, body, {DIGEST_HEADER: content_digest(body)})
 
     def _send_map(self, path: str, query: dict[str, str]) -> None:
         status = self.server.status
@@ -178,9 +272,11 @@ class _Handler(BaseHTTPRequestHandler):
         elif not 0.1 < per_unit < 1e4:
             self.send_error(HTTPStatus.BAD_REQUEST)
         elif path == "/map.tif":
-            self._send("image/tiff", field_geotiff(drawn, field), f"{slug(field['name'])}.tif")
+            self._send(
+                "image/tiff", field_geotiff(drawn, field), _saved_as(f"{slug(field['name'])}.tif")
+            )
         else:
-            self._send("application/json", json.dumps(map_picture(drawn, per_unit)).encode())
+            self._send_json(map_picture(drawn, per_unit))
 
     def _send_zip(self, name: str, write: Callable[[Any], None]) -> None:
         if not self.server.zipping.acquire(blocking=False):
@@ -188,22 +284,37 @@ class _Handler(BaseHTTPRequestHandler):
             return
         try:
             self.server.keep(self.connection)
-            self._send("application/zip", None, name)
+            self._send("application/zip", None, _saved_as(name))
             write(self.wfile)
         finally:
             self.server.zipping.release()
 
-    def _send(self, kind: str, body: bytes | None, file_name: str | None = None) -> None:
+    def _refuse(self, code: HTTPStatus, cause: str, headers: dict[str, Any] | None = None) -> None:
+        self._send("application/json", json.dumps({"error": cause}).encode(), headers, code)
+
+    def _send_json(self, value: Any) -> None:
+        self._send("application/json", json.dumps(value).encode())
+
+    def _send(
+        self,
+        kind: str,
+        body: bytes | None,
+        headers: dict[str, Any] | None = None,
+        code: HTTPStatus = HTTPStatus.OK,
+    ) -> None:
         """Without a `body`, the caller writes one, and the end of the connection ends it."""
-        self.send_response(HTTPStatus.OK)
+        self.send_response(code)
         self.send_header("Content-Type", kind)
         if body is not None:
             self.send_header("Content-Length", str(len(body)))
-        if file_name:
-            disposition = f"attachment; filename*=UTF-8''{quote(file_name)}"
-            self.send_header("Content-Disposition", disposition)
+        for name, value in (headers or {}).items():
+            self.send_header(name, str(value))
         self.send_header("Cache-Control", "no-store")
         self.send_header("X-Content-Type-Options", "nosniff")
-        self.send_header("Content-Security-Policy", "default-src 'self'; img-src data:")
+        self.send_header("Content-Security-Policy", _POLICY)
         self.end_headers()
         self.wfile.write(body or b"")
+
+
+def _saved_as(file_name: str) -> dict[str, str]:
+    return {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(file_name)}"}

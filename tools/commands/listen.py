@@ -1,5 +1,6 @@
 """`yieldstream listen`"""
 
+import sys
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -48,15 +49,28 @@ def listen(
     maps: Maps = None,
     no_correct: NoCorrect = False,
     http: Http = None,
+    field: Annotated[str | None, option("NAME", "The field's name, from here on.")] = None,
+    pin: Annotated[
+        str | None,
+        option("PIN", "Lets the cab page set field, crop and width, and loads.", "--pin"),
+    ] = None,
+    peer: Annotated[
+        list[str] | None, option("URL", "Another box's cab page, to share a map. Repeatable.")
+    ] = None,
 ) -> None:
     """Journal and flag a monitor's records as they come, until stopped."""
     from ...stream.live import listening
+    from ...stream.live.seat import Seat
+    from ..cab.pin import PinGuard
 
     calibration = None
     if moisture_calibration:
         calibration = two_numbers(moisture_calibration, "--moisture-calibration", "0.01,2")
     wiring = listening.Wiring(wire, baud, gnss, gnss_baud, can_bitrate, calibration)
-    with watched(http, is_live=True) as (status, stop):
+    seat, guard = Seat(), None if pin is None else PinGuard(pin)
+    if guard and not http:
+        print("Warning: --pin has no effect without --http.", file=sys.stderr)
+    with watched(http, is_live=True, seat=seat, guard=guard) as (status, stop):
         summary = listening.listen(
             port,
             journal,
@@ -67,6 +81,9 @@ def listen(
             verdicts=verdicts,
             maps=maps,
             correct=not no_correct,
+            field=field,
+            peers=peer or (),
+            seat=seat,
             status=status,
             stop=stop,
         )
