@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from ...stream.crops import crop_name
+from ...stream.errors import NoYieldError
 from ...stream.inputs.columns.table import TEXT_FIELDS, Columns, Texts, joined
 from ...stream.inputs.read_options import ReadOptions
 from ...stream.journal import JournalReader, Settings
@@ -20,6 +21,7 @@ from ...stream.live.early_lines import EarlyLines
 from ...stream.record import Record
 from ..model.harvest import SourceInfo
 from .journal_gaps import Span, warn_of_gaps
+from .journal_statements import CabStatements
 
 _BATCH_RECORDS = 50_000
 
@@ -35,9 +37,11 @@ def read(path: Path, options: ReadOptions, info: SourceInfo) -> Iterator[Columns
     journals, logs = find_journals(reader.segments), _LogNames()
     first_number, recovered = 0, []
     for place, journal in enumerate(journals):
-        early_lines = EarlyLines()
+        early_lines, statements = EarlyLines(), CabStatements(journal)
         for columns in _batches(reader, journal, place, logs, early_lines, info):
-            yield _with_crop(columns | {"record": columns["record"] + first_number}, options)
+            columns = statements.applied(_with_crop(columns, options))
+            yield columns | {"record": columns["record"] + first_number}
+        statements.hand_over_loads(info)
         first_number += journal.next_number
         recovered += early_lines.decode(options)
         info.damaged += early_lines.damaged
@@ -52,7 +56,10 @@ def read(path: Path, options: ReadOptions, info: SourceInfo) -> Iterator[Columns
         info.damaged += reader.damaged
         info.notes.append(f"{reader.damaged_bytes:,} damaged bytes of the journal were passed over")
     if len(journals) == 1 and info.journal_spans:
-        max(info.journal_spans, key=itemgetter("last"))["lost_file"] = lost_last_file(path)
+        folder = journals[0].pieces[-1].path.resolve().parent if path.is_dir() else path
+        max(info.journal_spans, key=itemgetter("last"))["lost_file"] = lost_last_file(folder)
+    if not (info.rows or info.damaged):  # Such as the copy from a box that has not cut yet.
+        raise NoYieldError("it holds no records")
     warn_of_gaps([info])
 
 
