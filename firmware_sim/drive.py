@@ -1,6 +1,7 @@
 """How a route is driven: speed changes, stops and slow turns put it on a clock."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,8 @@ from .scenario import Scenario
 BRAKING_M_S2 = 0.5
 TURN_SPEED = 0.75
 SPEED_HOLDS_M = 150.0
+CALIBRATION_KG, CALIBRATION_PACES = 2_000.0, (0.45, 1.25)
+"""A calibration load's mass, and the range of its speed relative to the usual one."""
 
 
 class Readings(NamedTuple):
@@ -45,6 +48,8 @@ class Drive:
     """False in the passes that are missing from the log."""
     width_m: float
     readings: Readings
+    calibration_m: tuple[float, ...] = ()
+    """The travel at which each calibration load begins, and the last one ends."""
 
     def at(self, values: np.ndarray, steps: Floats) -> Floats:
         """One of the arrays above, interpolated between time steps."""
@@ -68,6 +73,10 @@ def _drive(
     steps_m = np.hypot(*np.diff(route.points_m, axis=0, prepend=route.points_m[:1]).T)
     along_m = np.cumsum(steps_m)
     speed_m_s = scenario.speed_m_s * _pace(route, scenario.speed_variation_pct / 100, rng)
+    calibration_m = _calibration_m(along_m, route, scenario)
+    paces = np.linspace(*CALIBRATION_PACES, scenario.calibration_loads)
+    for pace, (start_m, end_m) in zip(paces, pairwise(calibration_m), strict=True):
+        speed_m_s[(along_m >= start_m) & (along_m < end_m)] = pace * scenario.speed_m_s
 
     waits_s = np.zeros(count)
     route_ha = along_m[-1] * scenario.width_m / 10_000
@@ -105,8 +114,19 @@ def _drive(
             np.full(len(ticks) - 1, interval_s),
             route.header_down[nearest[ticks[1:]]],
         ),
+        calibration_m=calibration_m,
     )
     return drive, start_s + leaving_s[min(route.headland_points, count - 1)]
+
+
+def _calibration_m(along_m: Floats, route: Route, scenario: Scenario) -> tuple[float, ...]:
+    """Where the calibration loads begin and end. They take at most half of the passes."""
+    if not (count := scenario.calibration_loads):
+        return ()
+    start_m = along_m[min(route.headland_points, len(along_m) - 1)]
+    load_m = CALIBRATION_KG / max(scenario.mean_kg_ha * scenario.width_m / 10_000, 1e-9)
+    load_m = min(load_m, (along_m[-1] - start_m) / 2 / count)
+    return tuple(start_m + load_m * np.arange(count + 1))
 
 
 def _pace(route: Route, variation: float, rng: np.random.Generator) -> Floats:

@@ -13,11 +13,12 @@ from ..stream.geo import to_degrees
 from ..stream.record import Record
 from .crop import StandingCrop
 from .cutting import Stubble
-from .drive import drive_routes
+from .drive import Drive, drive_routes
 from .interruptions import omit_passes, spread_over_days
 from .real_route import RealRoute
 from .route import plan_routes
-from .scenario import Scenario
+from .scale import tickets, true_loads
+from .scenario import Machine, Scenario
 from .sensor_error import correlated_error, sensor_gains
 from .sensors import log_drive, standard_moisture_pct
 from .truth import Placement, Truth, true_map
@@ -57,6 +58,8 @@ class SimulatedHarvest:
     placement: Placement
     gain: Floats
     """Per record, the sensor's true gain: the machine's, its drift and the day's step."""
+    driven: list[tuple[Drive, Floats, Machine]]
+    """Each machine's drive, with the grain that it cut in each time step."""
 
     @cached_property
     def truth(self) -> Truth:
@@ -77,6 +80,11 @@ class SimulatedHarvest:
         )
         table.to_csv(path, columns=CSV_COLUMNS, index=False, lineterminator="\n")
 
+    def tickets(self, tanks: int = 4, error_pct: float = 1.0) -> pd.DataFrame:
+        """The calibration loads and some ordinary tanks as weighed, in the form of `--weighed`."""
+        loads = [load for each in self.driven for load in true_loads(*each, self.crop)]
+        return tickets(loads, tanks, error_pct, np.random.default_rng([self.scenario.seed, 4]))
+
     def write_truth(self, path: Path | str) -> None:
         self.truth.write(path)
 
@@ -84,7 +92,7 @@ class SimulatedHarvest:
 def simulate(scenario: Scenario, route: RealRoute | None = None) -> SimulatedHarvest:
     """Harvests the scenario's field, or its crop along a real log's route.
 
-    The same arguments always give the same harvest. A route brings its own place, machines, widths,
+    Equal arguments always give an equal harvest. A route brings its own place, machines, widths,
     timing and position error: the result's `scenario` is the one that was run.
     """
     # Each effect has its own random numbers, so that changing one leaves the others as they were.
@@ -116,4 +124,5 @@ def simulate(scenario: Scenario, route: RealRoute | None = None) -> SimulatedHar
     log["time_s"] += scenario.start_s
     gain = log.pop("gain").to_numpy()
     log = log.round(DECIMALS).assign(field=scenario.field, crop=scenario.crop)
-    return SimulatedHarvest(scenario, log, crop, stubble, placement, gain)
+    driven = list(zip(drives, (intake.grain_kg for intake in intakes), machines, strict=True))
+    return SimulatedHarvest(scenario, log, crop, stubble, placement, gain, driven)

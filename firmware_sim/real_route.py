@@ -96,6 +96,7 @@ class RealRoute:
             logs_header_up=True,
             curve_m=0.0,
             uncut_strips=0,
+            calibration_loads=0,
             drift_m=0.0,
         )
 

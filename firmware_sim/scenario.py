@@ -64,6 +64,8 @@ class Scenario:
     uncut_strips: int = 0
     """Grass or prairie, 8 to 25 m wide. They lie along the passes and across them, in turn."""
     speed_variation_pct: float = 10.0
+    calibration_loads: int = 0
+    """After the headland, each machine cuts this many loads, each at a speed of its own."""
     stops_per_ha: float = 0.4
     header_left_down_pct: float = 20.0
     """The share of turns made with the header down."""
@@ -86,6 +88,10 @@ class Scenario:
     """A drift of each sensor's gain that lasts for about half an hour."""
     day_step_pct: float = 0.0
     """How much higher the sensors read on the second day (and the fourth...) than on the others."""
+    calibration_error_pct: float = 0.0
+    """How much too high all the sensors read, on top of each machine's gain."""
+    bend: float = 0.0
+    """The sensors read flow ** (1 + bend), and are right at the scenario's usual flow."""
     spikes_pct: float = 1.0
     position_noise_m: float = 0.02
     drift_m: float = 0.0
@@ -198,7 +204,7 @@ class Scenario:
         return replace(realistic, **fixed)
 
     def with_machines(self, count: int) -> "Scenario":
-        """With another number of machines: copies of the first, with gains 8% apart about 1."""
+        """The scenario with `count` copies of its first machine, with gains 8% apart about 1."""
         if count == len(self.machines):
             return self
         machines = tuple(
@@ -210,7 +216,7 @@ class Scenario:
         return replace(self, machines=machines)
 
     def flawless(self) -> "Scenario":
-        """The same crop, cut by a perfect driver and logged by a monitor with only white noise."""
+        """The scenario with a perfect driver, and a monitor that has only white noise."""
         return replace(
             self,
             irregular=False,
@@ -227,6 +233,8 @@ class Scenario:
             slow_error_pct=0.0,
             gain_drift_pct=0.0,
             day_step_pct=0.0,
+            calibration_error_pct=0.0,
+            bend=0.0,
             spikes_pct=0.0,
             position_noise_m=0.02,
             drift_m=0.0,

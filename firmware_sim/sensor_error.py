@@ -34,7 +34,7 @@ def sensor_gains(
     """Each machine's gain at each time step.
 
     Gains that drift or step are scaled so that their mean over the logged area is 1, because no
-    log can tell the absolute calibration.
+    log can tell the absolute calibration. The scenario's calibration error comes on top.
     """
     nights = nights_s(drives)
     gains = []
@@ -42,11 +42,12 @@ def sensor_gains(
         drift = _autoregressive(len(drive.time_s), GAIN_DRIFT_S / scenario.step_s, rng)
         day = 1 + np.searchsorted(nights, drive.time_s) % 2 * scenario.day_step_pct / 100
         gains.append(machine.gain * np.exp(drift * scenario.gain_drift_pct / 100) * day)
+    calibration = 1 + scenario.calibration_error_pct / 100
     if not scenario.gain_drift_pct and not scenario.day_step_pct:
-        return gains
+        return [gain * calibration for gain in gains]
     areas_m2 = [each.area_m2 * drive.logged for each, drive in zip(intakes, drives, strict=True)]
     mean = np.average(np.concatenate(gains), weights=np.concatenate(areas_m2))
-    return [gain / mean for gain in gains]
+    return [gain / mean * calibration for gain in gains]
 
 
 def _autoregressive(count: int, lasts_steps: float, rng: np.random.Generator) -> Floats:

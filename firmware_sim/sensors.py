@@ -12,6 +12,8 @@ from .drive import Drive
 from .scenario import Machine, Scenario
 
 DRIFT_HOLDS_S = 300.0
+LEAST_BENT = 0.1
+"""Below this share of the usual flow, a bent sensor is linear again, so that a trickle stays one."""
 SLOWEST_M_S = 0.05
 """Below this a monitor logs a yield of 0 rather than divide by the speed."""
 
@@ -43,7 +45,9 @@ def log_drive(
     def per_second(total: Floats) -> Floats:
         return (now(total) - drive.at(total, readings.from_step)) / readings.interval_s
 
-    dry_kg_s = per_second(_through_the_machine(grain_kg, machine, scenario.step_s)) * now(gain)
+    dry_kg_s = per_second(through_the_machine(grain_kg, machine, scenario.step_s))
+    usual_kg_s = scenario.mean_kg_ha * scenario.width_m * scenario.speed_m_s / 10_000
+    dry_kg_s *= now(gain) * np.maximum(dry_kg_s / (usual_kg_s or 1), LEAST_BENT) ** scenario.bend
     dry_kg_s *= np.maximum(1 + per_second(np.cumsum(error) * scenario.step_s), 0)
     dry_kg_s *= np.maximum(1 + rng.normal(0, scenario.noise_pct / 100, count), 0)
     spike = np.flatnonzero(rng.random(count) < scenario.spikes_pct / 100)
@@ -72,7 +76,7 @@ def log_drive(
     return {name: values[logged] for name, values in columns.items()}
 
 
-def _through_the_machine(grain_kg: Floats, machine: Machine, step_s: float) -> Floats:
+def through_the_machine(grain_kg: Floats, machine: Machine, step_s: float) -> Floats:
     """The total that has passed the sensor by each step.
 
     The grain is blended by a first-order filter and then delayed. Of what arrives, a share r goes

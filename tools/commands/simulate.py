@@ -37,10 +37,16 @@ _RANGES = {
     "gain_drift_pct": (0, 100),
     "day_step_pct": (-90, 1000),
     "uncut_strips": (0, 20),
+    "calibration_error_pct": (-90, 1000),
+    "bend": (-0.5, 0.5),
+    "calibration_loads": (0, 20),
 }
 """The allowed ranges of the options that `Scenario` does not check itself."""
 _OF_MACHINES = ("delay_s", "mixing_s", "returns_pct")
-_SET_BY_A_ROUTE = ("hectares", "lon", "lat", "machines", "rate_hz", "drift_m", "uncut_strips")
+_SET_BY_A_ROUTE = (
+    *("hectares", "lon", "lat", "machines", "rate_hz", "drift_m"),
+    *("uncut_strips", "calibration_loads"),
+)
 
 
 def scenario_options(
@@ -71,6 +77,13 @@ def scenario_options(
     ] = None,
     unlogged_pct: Annotated[float | None, option("PCT", "Passes cut but not logged.")] = None,
     uncut_strips: Annotated[int | None, option("N", "Strips of grass left uncut.")] = None,
+    calibration_error_pct: Annotated[
+        float | None, option("PCT", "How much too high all sensors read.")
+    ] = None,
+    bend: Annotated[float | None, option("B", "The sensors read flow ** (1 + B).")] = None,
+    calibration_loads: Annotated[
+        int | None, option("N", "Loads that each combine cuts at different speeds.")
+    ] = None,
 ) -> dict[str, Any]:
     fixed = {name: value for name, value in locals().items() if value is not None}
     for name, (low, high) in _RANGES.items():
@@ -92,6 +105,12 @@ def simulate(
         Path | None, option("LOG", "Cut the crop along the route of this real yield log.")
     ] = None,
     truth: Annotated[Path | None, option("FILE", "Write the true map as a GeoTIFF.")] = None,
+    tickets: Annotated[
+        Path | None, option("FILE.csv", "Write the weighed loads, for --weighed.")
+    ] = None,
+    tanks: Annotated[
+        int | None, option("N", "Ordinary tanks on the tickets: 4, or 0 beside calibration loads.")
+    ] = None,
     scenes: Annotated[Path | None, option("DIR", "Write a season of satellite scenes.")] = None,
     wire: Annotated[Wire, typer.Option(help="What the monitor speaks.")] = "csv",
     can_dialect: Annotated[
@@ -120,8 +139,10 @@ def simulate(
     for name in _SET_BY_A_ROUTE:
         if route and name in fixed:
             raise SettingsError(f"--{name.replace('_', '-')} cannot be given: --route sets it")
-    if route and route.resolve() in (path.resolve() for path in (file, truth) if path):
+    if route and route.resolve() in (path.resolve() for path in (file, truth, tickets) if path):
         raise SettingsError(f"{route} cannot be both read and written")
+    if tanks is not None and not (tickets and tanks >= 0):
+        raise SettingsError("--tanks needs --tickets, and a number from 0 up")
     check_rate(rate)
     faults = _faults(fault)
     from ...firmware_sim import harvest
@@ -139,10 +160,13 @@ def simulate(
     simulated = harvest.simulate(_scenario(**asked), real_route)
     scenario = simulated.scenario
     monitor = Monitor(wire, can_dialect, 1 / scenario.rate_hz, faults, scenario.seed)
-    for path in filter(None, (file, truth)):
+    for path in filter(None, (file, truth, tickets)):
         path.parent.mkdir(parents=True, exist_ok=True)
     if truth:
         simulated.write_truth(truth)
+    if tickets:
+        tanks = (0 if scenario.calibration_loads else 4) if tanks is None else tanks
+        simulated.tickets(tanks).to_csv(tickets, index=False, lineterminator="\n")
     if scenes:
         from ...firmware_sim.scenes import write_scenes
 
