@@ -15,9 +15,9 @@ from ...stream.inputs.columns import cells, times
 from ...stream.inputs.columns.sample import usual_decimal
 from ...stream.inputs.columns.units import DAY_S
 from ...stream.words import squeezed
-from ..cleaning.calibration.ticket_columns import MassColumn, TicketColumns, find_columns, mass_unit
 from ..cleaning.settings import Weighed
 from ..cleaning.weighed import Total
+from .weighbridge_columns import MassColumn, TicketColumns, find_columns, mass_unit
 
 MAX_TICKETS = 50_000
 _SPREADSHEET_DAYS_TO_1970 = 25_569

@@ -3,10 +3,10 @@
 import re
 from typing import NamedTuple
 
-from ....stream.corrections.gains.calibration_loads import MassUnit
-from ....stream.crops import POUND_KG
-from ....stream.errors import InputError
-from ....stream.words import squeezed, words
+from ...stream.corrections.gains.calibration_loads import MassUnit
+from ...stream.crops import POUND_KG
+from ...stream.errors import InputError
+from ...stream.words import squeezed, words
 
 _SPELLINGS: dict[str, tuple[MassUnit, float]] = {
     "kg kgs kilo kilos kilogram kilograms": ("kg", 1.0),
