@@ -13,7 +13,7 @@ from .scenario import Machine, Scenario
 
 DRIFT_HOLDS_S = 300.0
 LEAST_BENT = 0.1
-"""Below this share of the usual flow, a bent sensor is linear again, so that a trickle stays one."""
+"""Below this share of the usual flow, a bent sensor is linear, so that a trickle stays one."""
 SLOWEST_M_S = 0.05
 """Below this a monitor logs a yield of 0 rather than divide by the speed."""
 

@@ -86,6 +86,8 @@ class CleanedField:
         default_factory=dict
     )
     """What the seams say about the gains of each two sensors that adjoin."""
+    filled_kg: float = 0.0
+    """The part of the mass that lies on ground without a log, which `fill_gaps` added."""
     calibration: FieldCalibration | None = None
     """What weighed loads showed, as far as it was applied."""
     mass_error: float = UNCALIBRATED_ERROR
@@ -109,6 +111,7 @@ class CleanedField:
                 standard_error_kg_ha=self.map.standard_error_kg_ha * by_pixel,
             ),
             mean_kg_ha=self.mean_kg_ha and self.mean_kg_ha * overall,
+            filled_kg=self.filled_kg * overall,
         )
 
     @property
