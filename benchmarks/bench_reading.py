@@ -16,7 +16,7 @@ import psutil
 from yieldstream.offline.readers import read
 from yieldstream.offline.readers.inspection import inspect_inputs
 from yieldstream.stream.inputs.read_options import ReadOptions
-from yieldstream.stream.inputs.text import TextDecoder
+from yieldstream.stream.inputs.text.wire import WireTextDecoder
 
 from benchmarks.bench_formats import cost, log_of
 from benchmarks.figure import COMMAND, DATA, Figure
@@ -77,7 +77,7 @@ def speed(folder):
     lines = (folder / "5000.csv").read_bytes().splitlines(keepends=True)
 
     def feed(chunks):
-        decoder = TextDecoder(live=True)
+        decoder = WireTextDecoder()
         for chunk in chunks:
             decoder.feed(chunk)
 

@@ -132,6 +132,12 @@ def variety_name(product: str | None) -> str | None:
     return None if is_crop or all(map(find_crop, rest)) else product
 
 
+def standard_moisture_pct(name: str | None, wanted_pct: float | None = None) -> float | None:
+    """Return the moisture that a crop's yield is dried to: the user's, or else the trade's."""
+    crop = find_crop(name)
+    return crop.standard_moisture_pct if crop and wanted_pct is None else wanted_pct
+
+
 def crop_in_title(title: str) -> Crop | None:
     """The one crop that a file's name spells out. Short words could be anything."""
     found = {_SPELLINGS.get(word) for word in words(title) if len(word) > 3} - {None}

@@ -12,7 +12,7 @@ from .ports import Port, SerialPort
 from .process_data import bushel_density_kg_l
 from .read_options import ReadOptions
 from .rig import Rig
-from .text import TextDecoder
+from .text.wire import WireTextDecoder
 from .wires import Decoder, Wire, yieldflo
 from .wires.can import CanDecoder
 from .wires.candump import is_candump
@@ -78,7 +78,7 @@ def _yieldflo_port(to: Connection) -> Port:
 def _text_decoder(to: Connection, options: ReadOptions) -> Decoder:
     # With a receiver or a width to complete them, lines need not hold all that a file must.
     is_whole = not (to.has_gnss or to.rig.width_m)
-    return FirstLineGuard(TextDecoder(options, live=True, positioned=is_whole))
+    return FirstLineGuard(WireTextDecoder(options, positioned=is_whole))
 
 
 def _can_decoder(to: Connection, options: ReadOptions) -> Decoder:

@@ -4,7 +4,7 @@ import re
 import time
 
 from ..record import Record
-from .text import TextDecoder
+from .text.wire import WireTextDecoder
 
 _HOLD_S = 1.2
 _KEPT_BYTES = 4096
@@ -15,7 +15,7 @@ class FirstLineGuard:
     """Unless a connection opens with a header, holds its first record until the next one
     confirms it, or none comes."""
 
-    def __init__(self, text: TextDecoder) -> None:
+    def __init__(self, text: WireTextDecoder) -> None:
         self.text = text
         self._start()
 

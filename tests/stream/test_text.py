@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from yieldstream.stream.errors import InputError, LimitError
 from yieldstream.stream.inputs.read_options import ReadOptions
 from yieldstream.stream.inputs.text import TextDecoder
+from yieldstream.stream.inputs.text.wire import WireTextDecoder
 from yieldstream.stream.record import Record
 
 from tests.yield_files import LB, PLAIN_HEADER, agleader_lines, plain_lines
@@ -18,8 +19,8 @@ def text(*lines, end="\n"):
     return "".join(line + end for line in lines).encode()
 
 
-def decode(data, sizes=(1 << 20,), options=None, **how):
-    decoder, items, at = TextDecoder(options, **how), [], 0
+def decode(data, sizes=(1 << 20,), options=None, live=False, **how):
+    decoder, items, at = (WireTextDecoder if live else TextDecoder)(options, **how), [], 0
     while at < len(data):
         for size in sizes:
             items += decoder.feed(data[at : at + size])
@@ -108,7 +109,7 @@ def test_a_wire_that_begins_at_a_standstill_is_right_from_its_first_step(units, 
     idle, moving = changed(AGLEADER[0], flow=0, distance=0), agleader_lines(150)
     lines = list(units([idle] * standing + moving[1:4] + [idle] * 150 + moving[4:]))
     from_file = [record._replace(machine=None) for record in decode(text(*lines))]
-    decoder = TextDecoder(live=True)
+    decoder = WireTextDecoder()
     live = [record for (record,) in (decoder.feed(text(line)) for line in lines)]
     assert live[standing:] == from_file[standing:]
 
@@ -153,7 +154,7 @@ def test_damaged_lines_come_out_as_bytes_and_the_rest_goes_on(lines, live):
 
 @pytest.mark.parametrize("lines", [[PLAIN_HEADER, *PLAIN], AGLEADER], ids=["plain", "agleader"])
 def test_a_wire_gives_each_record_at_its_line_end(lines):
-    decoder = TextDecoder(live=True)
+    decoder = WireTextDecoder()
     counts = [len(records(decoder.feed(text(line, end="\r")))) for line in lines]
     assert counts[-40:] == [1] * 40
 
@@ -166,7 +167,7 @@ def test_a_late_header_recovers_the_rows_before_it():
 
 
 def test_a_wire_without_header_keeps_its_bytes_and_says_why():
-    decoder = TextDecoder(live=True)
+    decoder = WireTextDecoder()
     assert decoder.feed(text(*PLAIN)) == [line.encode() for line in PLAIN]
     assert "--columns" in decoder.problem
     named = ReadOptions(header=tuple(PLAIN_HEADER.split(",")))
@@ -190,7 +191,7 @@ def test_a_header_damaged_on_the_wire_does_not_replace_the_good_one():
 def test_a_broken_wire_does_not_make_42_of_4200():
     data = b"lon,lat,yield_kg_ha\n-4.7,41.6,42"
     assert decode(data) == [Record(-4.7, 41.6, 42)]
-    decoder = TextDecoder(live=True)
+    decoder = WireTextDecoder()
     assert decoder.feed(data) + decoder.flush() == [b"-4.7,41.6,42"]
     assert decoder.feed(b"-4.7,41.6,4300\n") == [Record(-4.7, 41.6, 4300)]
 
@@ -274,7 +275,7 @@ def test_any_chunking_of_any_damage_gives_the_same(seed, sizes, live):
     "piece", [b"x" * 4000, b"1,2,3,4,5,6," * 300 + b"\n"], ids=["endless", "rows"]
 )
 def test_a_wire_of_nonsense_fills_no_buffer(piece):
-    decoder, passed_on = TextDecoder(live=True), 0
+    decoder, passed_on = WireTextDecoder(), 0
     tracemalloc.start()
     for _ in range(6000):
         passed_on += sum(map(len, decoder.feed(piece)))

@@ -8,18 +8,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...arrays import Floats
-from ...crops import crop_name, dried, find_crop, variety_name, yield_from_flow
+from ...crops import crop_name, find_crop, standard_moisture_pct, variety_name
 from ...errors import AmbiguousInputError
 from ...record import MoistureBasis
 from .cells import Parser, is_blank, label
+from .flow_yield import yield_columns
 from .positions import ToDegrees, as_they_are, on_earth
-from .table import Columns, Texts
+from .table import Columns, Texts, finite
 from .units import DAY_S, POSSIBLE, Unit, in_inner_unit
 
 _FIELDS = {
     "flow": "flow_kg_s", "speed": "speed_m_s", "width": "width_m", "distance": "distance_m",
     "interval": "interval_s", "time": "time_s", "section": "section", "elevation": "elevation_m",
     "heading": "heading_deg", "standard_moisture": "standard_moisture_pct",
+    "zone": "utc_offset_s",
 }  # fmt: skip
 _BASIS = re.compile(r"(dry|wet|as-logged)\b(?: at (\d\d?(?:\.\d+)?)%)?")
 _SERIAL = re.compile(r" ?\((\w*\d{4}\w*)\)$")
@@ -38,27 +40,29 @@ class Column(NamedTuple):
 @dataclass
 class Layout:
     columns: dict[str, Column]
-    """By quantity. The position is always under `x` and `y`."""
+    """The column of each quantity. The position is always under `x` and `y`."""
     to_degrees: ToDegrees = as_they_are
     crs: str = "degrees"
     maker: str | None = None
     basis: MoistureBasis = "as-logged"
-    """Of the yield column."""
+    """The moisture basis of the yield column."""
     standard_moisture_pct: float | None = None
     """What the yield column was dried to, or what a yield from flow is to be dried to."""
     crop: str | None = None
-    """For the rows that name no known crop."""
+    """The crop of the rows that name no known one."""
     crop_codes: Mapping[str, str] = field(default_factory=dict)
     crop_is_product: bool = False
     silage: set[str] = field(default_factory=set)
     """The crops that were chopped whole."""
     bushels_kg: dict[str | None, float] = field(default_factory=dict)
-    """By crop, where the source's own masses show the bushel that it used."""
+    """Each crop's bushel, where the source's own masses show it."""
     given_bushel_kg: float | None = None
     assumed_bushel_kg: float | None = None
     """The crop table's bushel, where it was used although the source names no crop."""
+    given_width_m: float | None = None
+    """The user's width, for a log of flow that has none."""
     usual_crop: str | None = None
-    """Whose bushel counts for the rows that name no crop at all."""
+    """The crop whose bushel counts for the rows that name no crop at all."""
     interval_s: float = np.nan
     """The usual time between rows, where no column gives it."""
     saw_grain: bool = False
@@ -89,16 +93,17 @@ class Layout:
         self.columns |= {quantity: other.columns[quantity] for quantity in shared}
         self.silage, self.bushels_kg = other.silage, other.bushels_kg
 
-    def convert(self, cells: Mapping[str, Any], live: bool = False) -> Columns:
-        """From parsed columns, by quantity, to record columns. No row depends on its batch.
+    def convert(self, cells: Mapping[str, Any], needs_bushel: bool = True) -> Columns:
+        """Turn parsed columns, by quantity, into record columns. No row depends on its batch.
 
-        Bushels of an unknown crop raise `AmbiguousInputError`, or if `live` give no yield.
+        Bushels of an unknown crop raise `AmbiguousInputError`, or without `needs_bushel` give
+        no yield.
         """
         first = next(iter(cells.values()))
         rows = len(first.codes if isinstance(first, Texts) else first)
         with np.errstate(all="ignore"):
             numbers = {
-                quantity: _finite(in_inner_unit(values, self.columns[quantity].unit))
+                quantity: finite(in_inner_unit(values, self.columns[quantity].unit))
                 for quantity, values in cells.items()
                 if not isinstance(values, Texts)
             }
@@ -112,15 +117,19 @@ class Layout:
                 pct = numbers[quantity]  # Monitors log 0 until the sensor has seen grain.
                 out[f"{quantity}_pct"] = np.where((pct > 0) & (pct < 100), pct, np.nan)
             if "speed" not in numbers and {"distance", "interval"} <= numbers.keys():
-                out["speed_m_s"] = _finite(numbers["distance"] / numbers["interval"])
+                out["speed_m_s"] = finite(numbers["distance"] / numbers["interval"])
             self._add_day(out, numbers)
             self._add_names(out, texts)
             words = texts.get("crop") or Texts.same(None, rows)
             out["crop"] = words.map(self._harvested_crop)
             if "yield" in numbers:
-                self._add_logged_yield(out, numbers["yield"], words, texts.get("basis"), live)
+                self._add_logged_yield(
+                    out, numbers["yield"], words, texts.get("basis"), needs_bushel
+                )
             else:
-                self._add_yield_from_flow(out)
+                if self.given_width_m:
+                    out["width_m"] = np.full(rows, self.given_width_m)
+                out |= yield_columns(out, out["crop"].numbers(self._dried_to), self.interval_s)
         return out
 
     def _position(self, numbers: Mapping[str, Floats], rows: int) -> tuple[Floats, Floats]:
@@ -176,7 +185,7 @@ class Layout:
         return self.bushels_kg.get(name) or self.given_bushel_kg or (crop and crop.bushel_kg)
 
     def _add_logged_yield(
-        self, out: Columns, values: Floats, crops: Texts, bases: Texts | None, live: bool
+        self, out: Columns, values: Floats, crops: Texts, bases: Texts | None, needs_bushel: bool
     ) -> None:
         unit = self.columns["yield"].unit
         if unit and unit.per_record:
@@ -186,37 +195,20 @@ class Layout:
         if unit and unit.volume:
             bushel_kg = crops.numbers(self._bushel_kg)
             unknown = crops.codes[np.isnan(bushel_kg) & (values > 0)]
-            if len(unknown) and not live:
+            if len(unknown) and needs_bushel:
                 raise AmbiguousInputError(
                     f"the bushel of {crops.labels[unknown[0]]!r} is not known: pass --crop "
                     "with a crop whose bushel weighs the same, or --bushel-lb"
                 )
             values = values * bushel_kg
-        out["yield_kg_ha"] = _finite(values)
+        out["yield_kg_ha"] = finite(values)
         told = (bases or Texts.same(None, len(values))).map(lambda text: _BASIS.match(text or ""))
         out["basis"] = told.map(lambda found: found[1] if found else self.basis)
         standard = told.numbers(lambda f: float(f[2]) if f and f[2] else self.standard_moisture_pct)
         out.setdefault("standard_moisture_pct", standard)
 
     def _dried_to(self, name: str | None) -> float | None:
-        crop, wanted = find_crop(name), self.standard_moisture_pct
-        return crop.standard_moisture_pct if crop and wanted is None else wanted
-
-    def _add_yield_from_flow(self, out: Columns) -> None:
-        speed_m_s = out.get("speed_m_s", np.nan)
-        if "distance_m" in out and ("interval_s" in out or "speed_m_s" not in out):
-            speed_m_s = out["distance_m"] / out.get("interval_s", self.interval_s)
-        wet = _finite(yield_from_flow(out["flow_kg_s"], speed_m_s, out.get("width_m", np.nan)))
-        standard = out["crop"].numbers(self._dried_to)
-        moisture = out.get("moisture_pct", np.nan)
-        dry = np.isfinite(moisture + standard)
-        out["yield_kg_ha"] = _finite(np.where(dry, dried(wet, moisture, standard), wet))
-        out["basis"] = Texts(dry.astype(np.intp), ["wet", "dry"])
-        out["standard_moisture_pct"] = np.where(dry, standard, np.nan)
-
-
-def _finite(values: Floats) -> Floats:
-    return np.where(np.isinf(values), np.nan, values) if np.isinf(values).any() else values
+        return standard_moisture_pct(name, self.standard_moisture_pct)
 
 
 def _whole(values: Floats) -> Floats:

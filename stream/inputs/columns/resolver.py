@@ -25,7 +25,7 @@ _AXES = ("lon", "lat", "x", "y")
 _INCIDENTAL = ("elevation", "heading", "protein")
 """An unreadable cell of these quantities does not cost the row."""
 _ROWS_TO_SHOW_UNITS = 20
-"""With fewer, a format's usual units are taken."""
+"""With fewer rows, only the track can show that a format is not in its usual units."""
 
 
 Matches = dict[str, list[Match]]
@@ -153,7 +153,7 @@ class Resolver:
         layout.warnings += [sample.warning for sample in found.values() if sample.warning]
         meaning = YieldMeaning(layout, found, self.options, self.context.crop)
         chooser = UnitChooser(found, lon, lat, meaning.crop)
-        choice = chooser.settle(self._in_format_units(chooser.choices(system_of_twins(yields))))
+        choice = chooser.settle(self._unit_choices(chooser, system_of_twins(yields)))
         self._add_columns(found, choice)
         layout.interval_s = chooser.usual_interval_s
         layout.saw_grain = (chooser.grain > 0).sum() >= ENOUGH_ROWS
@@ -174,7 +174,7 @@ class Resolver:
         found = []
         for match in self.matches.get(quantity, ()):
             raw, sets = self.column(match.place), self.context.format_units
-            names = " ".join(sets if len(raw) >= _ROWS_TO_SHOW_UNITS else sets[:1]).split()
+            names = " ".join(sets).split()
             usual = tuple(unit for unit in match.units if unit.name in names and not match.stated)
             match = match._replace(units=usual or match.units)
             if sample := sample_column(match, raw, self.decimal, orders):
@@ -196,10 +196,14 @@ class Resolver:
         local = narrowed(best.match.units, lambda unit: unit.is_used_in(self.region))
         return best._replace(match=best.match._replace(units=tuple(local)))
 
-    def _in_format_units(self, choices: list[Choice]) -> list[Choice]:
-        """Where the numbers leave it open, only North America is sure to use the usual set."""
+    def _unit_choices(self, chooser: UnitChooser, system: str | None) -> list[Choice]:
+        """Where the numbers leave it open, only North America is sure to use the usual units."""
+        sets = self.context.format_units
+        if sets and len(chooser.grain) < _ROWS_TO_SHOW_UNITS:
+            return [chooser.nearest_to_track(sets[:2])]
+        choices = chooser.choices(system)
         for count in (2, 1) if self.region == NORTH_AMERICA else (2,):
-            names = {"s", "%", *" ".join(self.context.format_units[:count]).split()}
+            names = {"s", "%", *" ".join(sets[:count]).split()}
             choices = [c for c in choices if {u.name for u in c.values()} <= names] or choices
         return choices
 

@@ -103,6 +103,11 @@ def to_records(columns: Columns) -> list[Record]:
     return list(map(tuple.__new__, repeat(Record), zip(*fields, strict=True)))
 
 
+def finite(values: Floats) -> Floats:
+    """Return the values with NaN in place of infinities."""
+    return np.where(np.isinf(values), np.nan, values) if np.isinf(values).any() else values
+
+
 def typical(values: Floats) -> float:
     """The median of the positive, finite values; NaN when there is none."""
     usable = values[np.isfinite(values) & (values > 0)]

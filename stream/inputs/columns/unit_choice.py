@@ -26,11 +26,13 @@ Choice = dict[str, Unit]
 T = TypeVar("T")
 
 _YIELD_RANGE_KG_HA = (100.0, 150_000.0)
-"""Of a field's median, where no crop sets a ceiling."""
+"""The range of a field's median, where no crop sets a ceiling."""
 _LEAST_LIKELY_KG_HA = {"dt/ha": 1200.0, "sc/ha": 1200.0, "": 400.0}
-"""By unit. Once the system of units is known, a yield below this gives way to a likelier one."""
+"""Once the system of units is known, a yield below its unit's value gives way to a likelier one."""
+_STEP_TOLERANCE = 1.4
+"""How far a step may differ from its logged distance. Inches and centimetres differ 2.54 times."""
 _HEADER_M = 1.3
-"""The narrowest, a plot combine's. Less is one section of a header."""
+"""The narrowest header, a plot combine's. Less is one section of a header."""
 
 
 def narrowed(items: Sequence[T], test: Callable[[T], object]) -> list[T]:
@@ -78,6 +80,27 @@ class UnitChooser:
         left = narrowed(_in_one_system(left, system), self._has_whole_header)
         left = _in_one_system(left, system)
         return narrowed(left, self._has_likely_yield) if system or _shown_system(left) else left
+
+    def nearest_to_track(self, unit_sets: Sequence[str]) -> Choice:
+        """Return the set of units whose distances match the steps between positions, or the first.
+
+        This works from two rows on. A column that states its own unit keeps it.
+        """
+        choices = [
+            {
+                quantity: narrowed(
+                    sample.match.units, lambda unit, n=names: unit.name in n.split()
+                )[0]
+                for quantity, sample in self.found.items()
+            }
+            for names in unit_sets
+        ]
+
+        def matches(choice: Choice) -> bool:
+            ratio = typical(self.values("distance", choice) / self.step_m)
+            return 1 / _STEP_TOLERANCE < ratio < _STEP_TOLERANCE
+
+        return narrowed(choices, matches)[0]
 
     def settle(self, choices: list[Choice]) -> Choice:
         """The units on which all choices agree. They must agree on the yield."""

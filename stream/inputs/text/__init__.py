@@ -5,14 +5,14 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ...errors import InputError
-from .decoder import TextDecoder as TextDecoder
+from .files import TextDecoder as TextDecoder
 
 TEXT_SUFFIXES = (".csv", ".txt", ".tsv", ".tab", ".dat", ".xyz", ".asc")
 
 
 @contextmanager
 def naming(name: str) -> Iterator[None]:
-    """Puts a source's name before whatever goes wrong in reading it."""
+    """Put a source's name before whatever goes wrong in reading it."""
     try:
         yield
     except InputError as error:

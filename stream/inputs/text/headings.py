@@ -52,11 +52,16 @@ class Heading(NamedTuple):
         return [name for name in self.names if match_name(name)]
 
     @property
+    def is_plain(self) -> bool:
+        """Whether it has yieldstream's own column names, which leave nothing to be guessed."""
+        known = set(map(squeezed, self.known))
+        return "yieldkgha" in known and known <= OWN_NAMES
+
+    @property
     def format(self) -> str:
         if self.form:
             return self.form["name"]
-        known = set(map(squeezed, self.known))
-        return "plain CSV" if "yieldkgha" in known and known <= OWN_NAMES else "delimited text"
+        return "plain CSV" if self.is_plain else "delimited text"
 
     def with_units(self, line: str) -> "Heading | None":
         """This heading with the units that the line below it gives, if it is such a line."""

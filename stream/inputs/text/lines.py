@@ -1,11 +1,10 @@
-"""Bytes in any chunks to whole lines, in a bounded buffer."""
+"""Cuts bytes that come in any chunks into whole lines, in a bounded buffer."""
 
 import codecs
 
 from ...errors import LimitError
 
 MAX_FILE_LINE_BYTES = 1 << 20
-MAX_WIRE_LINE_BYTES = 4096
 _HEAD_BYTES = 1 << 16
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
 """The first in which a text makes sense is taken."""
@@ -18,13 +17,18 @@ def encoding_of(head: bytes) -> str:
     return min((match.encoding for match in matches), key=_ENCODINGS.index, default="utf_8")
 
 
-class Lines:
-    """Gives blocks of whole lines. A line ends at CR, LF or both; empty lines mean nothing."""
+def cut_whole_lines(data: bytes) -> tuple[bytes, bytes]:
+    """Return the whole lines and the rest. A line ends at CR, LF or both."""
+    end = max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
+    return data[:end], data[end:]
 
-    def __init__(self, live: bool) -> None:
-        self.live = live
-        self.encoding = "utf_8" if live else ""
-        """That of the blocks. A file's is told from its first bytes that are not ASCII."""
+
+class FileLines:
+    """Gives a file's bytes as blocks of whole lines."""
+
+    def __init__(self) -> None:
+        self.encoding = ""
+        """The blocks' encoding, which is told from the first bytes that are not ASCII."""
         self._wide: codecs.IncrementalDecoder | None = None
         self._rest = b""
 
@@ -38,10 +42,8 @@ class Lines:
         if self._wide:
             data = self._wide.decode(data, final).encode()
         data = self._rest + data
-        end = len(data) if final else max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
-        block, self._rest = data[:end], data[end:]
-        if not self.live:
-            refuse_long(self._rest)
+        block, self._rest = (data, b"") if final else cut_whole_lines(data)
+        refuse_long(self._rest)
         if self.encoding == "ascii" and not block.isascii():
             line = next(line for line in block.splitlines() if not line.isascii())
             self.encoding = encoding_of(b" " + line)  # Past the start, no bytes are a BOM.
@@ -53,14 +55,6 @@ class Lines:
         if self.encoding.startswith(("utf_16", "utf_32")):
             self._wide = codecs.getincrementaldecoder(self.encoding)("replace")
             self.encoding = "utf_8"
-
-    def overflow(self) -> list[bytes]:
-        """Takes out what a wire has sent of an endless line."""
-        pieces = []
-        while self.live and len(self._rest) >= MAX_WIRE_LINE_BYTES:
-            pieces.append(self._rest[:MAX_WIRE_LINE_BYTES])
-            self._rest = self._rest[MAX_WIRE_LINE_BYTES:]
-        return pieces
 
 
 def refuse_long(line: bytes) -> None:

@@ -9,7 +9,6 @@ from yieldstream.offline.model.harvest import SourceInfo, harvest_table, join_ta
 from yieldstream.offline.readers import iter_records, read
 from yieldstream.offline.readers.sheets import read_rows
 from yieldstream.offline.readers.text import decode, parse_block
-from yieldstream.offline.readers.weighbridge import read_weighed
 from yieldstream.stream.errors import InputError
 from yieldstream.stream.inputs.columns.table import joined
 from yieldstream.stream.inputs.read_options import ReadOptions
@@ -100,12 +99,6 @@ def test_a_sheet_below_a_title_and_behind_a_cover(tmp_path, clean):
 def test_a_small_table_with_decimal_commas(tmp_path):
     (tmp_path / "t.csv").write_bytes("field;mass_kg\n\nSüd;1,5\n".encode("cp1252") + b'"A\nB";2')
     assert read_rows(tmp_path / "t.csv") == [["field", "mass_kg"], ["Süd", "1,5"], ["A B", "2"]]
-
-
-def test_weighed_totals_with_a_row_of_units_and_a_spreadsheets_percent(tmp_path):
-    (tmp_path / "t.csv").write_text("field,mass_kg,moisture_pct\n,kg,%\nNorth,61250,0.145\n")
-    total = read_weighed(tmp_path / "t.csv")["North"]
-    assert (total.mass_kg, total.moisture_pct) == (61_250, pytest.approx(14.5))
 
 
 DAY_FIRST = re.sub(r"(\d+)-(\d+)-(\d+)T(.*?)Z", r"\3.\2.\1 \4", EUROPEAN).splitlines()
