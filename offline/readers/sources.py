@@ -8,7 +8,7 @@ import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePath, PurePosixPath
 from typing import Any
@@ -17,9 +17,11 @@ import pandas as pd
 
 from ...stream.errors import InputError, LimitError, NoYieldError
 from ...stream.journal import is_journal_file
+from ...stream.journal.copying.protocol import JOURNAL_KEY
 from ...stream.journal.folder import LAST_NAME
 from . import limits
 from .formats import CLOSED, reader_name
+from .journal_parts import journal_ids, one_folder, sharing_groups
 
 Input = str | os.PathLike[str] | pd.DataFrame
 Inputs = Input | Iterable[Input]
@@ -53,6 +55,8 @@ class Source:
     """What reading it will raise."""
     frame: pd.DataFrame | None = field(default=None, compare=False, repr=False)
     """The table, for a source that is no file."""
+    other_parts: tuple["Source", ...] = ()
+    """Further folders with parts or copies of this journal, which are read with it."""
 
     @property
     def is_journal(self) -> bool:
@@ -61,6 +65,13 @@ class Source:
     @contextmanager
     def on_disk(self) -> Iterator[Path]:
         """Its path, with the files that belong to it beside it: unpacked, if it is in a zip."""
+        if self.other_parts:
+            with ExitStack() as stack:
+                parts = replace(self, other_parts=()), *self.other_parts
+                yield stack.enter_context(
+                    one_folder(stack.enter_context(p.on_disk()) for p in parts)
+                )
+            return
         if not self.members:
             yield self.path
             return
@@ -97,7 +108,7 @@ def find_sources(inputs: Inputs) -> list[Source]:
         for source in _in_input(Path(os.path.abspath(path))):  # noqa: PTH100 (keeps a link's name)
             found.setdefault((os.path.realpath(source.path), source.members), source)
     frames = [item for item in given if isinstance(item, pd.DataFrame)]
-    return _named_apart(list(found.values())) + [
+    return _named_apart(_journals_joined(list(found.values()))) + [
         Source(f"table {number}" if len(frames) > 1 else "table", Path(), given=True, frame=frame)
         for number, frame in enumerate(frames, 1)
     ]
@@ -292,6 +303,25 @@ def _chosen(files: list[Source]) -> list[Source]:
         else:
             chosen[place] = replace(source, reader=reader)
     return list(chosen.values())
+
+
+def _journals_joined(sources: list[Source]) -> list[Source]:
+    """Makes one source of those that share a journal, named after an original if there is one."""
+    journals = [source for source in sources if source.is_journal and not source.problem]
+    if len(journals) < 2:
+        return sources
+    copied_keys = {source.name for source in journals if JOURNAL_KEY.fullmatch(source.name)}
+    journals.sort(key=lambda source: source.name in copied_keys)
+    ids: list[set[str]] = [set() for _ in journals]
+    for own, source in zip(ids, journals, strict=True):
+        with suppress(InputError, OSError), source.on_disk() as path:
+            own |= journal_ids(path, copied_keys)
+    joined: dict[Source, Source | None] = {}
+    for first, *others in ([journals[at] for at in group] for group in sharing_groups(ids)):
+        size_bytes = sum(part.size_bytes for part in (first, *others))
+        joined |= dict.fromkeys(others)
+        joined[first] = replace(first, size_bytes=size_bytes, other_parts=tuple(others))
+    return [kept for source in sources if (kept := joined.get(source, source))]
 
 
 def _named_apart(sources: list[Source]) -> list[Source]:
