@@ -191,9 +191,3 @@ def _deere_metadata(path: Path, info: SourceInfo) -> dict[str, Any]:
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
         info.notes.append(f"{file.name} is damaged, so units and crop are from the data")
         return {}
-
-
-def read_outlines(path: Path, crs: str | None = None) -> list[tuple[dict[str, Any], Any]]:
-    from . import attributes
-
-    return attributes.read_outlines(path, crs)

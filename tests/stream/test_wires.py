@@ -13,7 +13,7 @@ from yieldstream.stream import ReadOptions, Record, Rig
 from yieldstream.stream.framing import Framing
 from yieldstream.stream.inputs.first_line import FirstLineGuard
 from yieldstream.stream.inputs.rig import Completer
-from yieldstream.stream.inputs.text import TextDecoder
+from yieldstream.stream.inputs.text.wire import WireTextDecoder
 from yieldstream.stream.inputs.wires.can import CanDecoder
 from yieldstream.stream.inputs.wires.candump import candump_line
 from yieldstream.stream.inputs.wires.frames import FrameDecoder, encode_frame
@@ -27,7 +27,7 @@ def candump(record, dialect="isobus", clock_s=0.0):
 
 
 def live_text():
-    return FirstLineGuard(TextDecoder(live=True))
+    return FirstLineGuard(WireTextDecoder())
 
 
 SPEAKERS = {
