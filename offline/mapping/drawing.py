@@ -48,6 +48,8 @@ class Ground(NamedTuple):
     pixels: Indices
     targets: Targets
     gaps: Gaps
+    filled_share: Floats | float
+    """The part of `cut_share` that has no log."""
 
     @property
     def area_ha(self) -> float:
@@ -70,11 +72,12 @@ def lay_ground(
     cut_share, gap_share = np.minimum(cut_share, inside), gap_shares(cut_share)
     gap_share = np.minimum(gap_share, inside - cut_share)
     gaps = describe_gaps(corrected, gap_share, cut_share, fill_gaps)
-    cut_share = cut_share + gap_share * fill_gaps
+    filled_share = gap_share if fill_gaps else 0.0
+    cut_share = cut_share + filled_share
     cut_share[cut_share < LEAST_SHARE] = 0.0
     pixels = np.flatnonzero(cut_share)
     targets = _targets(corrected, shares, pixels, coverage.middles_m, cut_share.ravel()[pixels])
-    return Ground(shares, coverage.middles_m, cut_share, pixels, targets, gaps)
+    return Ground(shares, coverage.middles_m, cut_share, pixels, targets, gaps, filled_share)
 
 
 def draw_map(
