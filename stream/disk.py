@@ -5,7 +5,7 @@ from pathlib import Path
 
 
 def replace_file(path: Path, data: bytes) -> None:
-    """A reader, or a power cut, finds the old file or the new one, never a part."""
+    """Replaces a file in one step, so that a reader or a power cut never finds a part of it."""
     draft = path.with_name(f".{path.name}.new")
     with draft.open("wb") as file:
         file.write(data)
@@ -15,7 +15,7 @@ def replace_file(path: Path, data: bytes) -> None:
 
 
 def sync_folder(folder: Path) -> None:
-    """A new file outlives a power cut only once its folder is synced. Windows cannot do that."""
+    """Syncs a folder, so that a new file in it outlives a power cut. Windows cannot do that."""
     if os.name == "posix":
         descriptor = os.open(folder, os.O_RDONLY)
         try:

@@ -1,4 +1,4 @@
-"""A journal's records, under the numbers that its verdicts carry."""
+"""Reads a journal's records, under the numbers that its verdicts carry."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -27,7 +27,7 @@ _BATCH_RECORDS = 50_000
 
 
 def read(path: Path, options: ReadOptions, info: SourceInfo) -> Iterator[Columns]:
-    """Each batch is from one replayed file, named in its column `log`, or is live input.
+    """Yields batches, each of live input or of one replayed file, named in the column `log`.
 
     The records of a second journal in the folder are numbered on from the first's. Those of
     lines that came before the header follow last.
@@ -86,7 +86,7 @@ class _LogNames:
 
     @staticmethod
     def _export(exports: list[np.ndarray], columns: Columns) -> int:
-        """The first export that does not have most of these records' places already."""
+        """Assigns the records to the first export that does not have most of them already."""
         places = np.zeros(len(columns["lon"]), np.uint64)
         for name in ("lon", "lat", "time_s"):
             if name in columns:

@@ -62,7 +62,7 @@ def _by_journal(infos: Sequence[SourceInfo]) -> list[list[Span]]:
 
 
 def _is_one_journal(spans: list[Span], others: list[Span]) -> bool:
-    """Without an id, parts from one box that share no number are taken for one journal."""
+    """Compares ids. Without one, parts from one box that share no number are one journal."""
     if spans[0]["journal"] or others[0]["journal"]:
         return spans[0]["journal"] == others[0]["journal"]
     return spans[0]["box"] == others[0]["box"] and not any(
@@ -73,7 +73,10 @@ def _is_one_journal(spans: list[Span], others: list[Span]) -> bool:
 
 
 def _gaps(spans: list[Span]) -> Iterator[tuple[str, int | None, str]]:
-    """The source to warn in, how many records are missing and when; or `None` and what is known."""
+    """Yields each gap's source, its count of records and its time in words.
+
+    Where the count is unknown, it is `None` and the words are a whole sentence.
+    """
     before: Span | None = None
     for span in spans:
         count = span["first"] - (before["last"] + 1 if before else 0)

@@ -16,8 +16,11 @@ from ...stream.journal.pieces import describe_file
 
 
 def journal_ids(path: Path, copied_keys: set[str]) -> set[str]:
-    """The journals that a file or folder holds. One of 0.1.0 has no id, and is known only if it
-    is among the `copied_keys`, the names of the folders that `collect` and `--peer` have filled."""
+    """Finds the ids of the journals in a file or folder.
+
+    A journal of 0.1.0 has none. Its key stands in if it is among the `copied_keys`, the names of
+    the folders that `collect` and `--peer` have filled.
+    """
     ids: set[str] = set()
     for file in segment_paths(path):
         with suppress(InputError, OSError):  # Reading it will say what is wrong.
@@ -43,7 +46,7 @@ def sharing_groups(ids: Sequence[set[str]]) -> list[list[int]]:
 
 @contextmanager
 def one_folder(paths: Iterable[Path]) -> Iterator[Path]:
-    """A temporary folder with links to the journal files of all these files and folders."""
+    """Makes a temporary folder with links to the journal files of all these files and folders."""
     with TemporaryDirectory(prefix="yieldstream-") as folder:
         for number, file in enumerate(file for path in paths for file in segment_paths(path)):
             link = Path(folder, f"{number:06d}{SUFFIX}")

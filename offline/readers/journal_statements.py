@@ -31,7 +31,7 @@ class CabStatements:
         self._headers_m: dict[tuple[int, str | None], float] = {}
 
     def applied(self, columns: Columns) -> Columns:
-        """A batch with the stated names, crops, widths and loads. `record` is the journal's own."""
+        """Gives a batch, numbered as in its journal, the stated names, crops, widths and loads."""
         if not self._stated.statements:
             return columns
         numbers, labels, shown = columns["record"], self._stated.labels, self._stated.shown_names
@@ -66,7 +66,7 @@ class CabStatements:
             info.loads.append(ticket.as_json())
 
     def _name(self, load: MarkedLoad) -> str:
-        """Every journal has a load 1, and so may the monitor."""
+        """Names a load uniquely: every journal has a load 1, and so may the monitor."""
         return f"cab {self._tag} load {load.ticket}"
 
     def _load_column(self, columns: Columns) -> Columns:

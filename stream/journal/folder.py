@@ -13,7 +13,7 @@ from ..errors import OutputError
 from .format import SUFFIX, segment_paths
 
 LAST_NAME = ".last-file"
-"""Outlives files that are moved off the box, so that the next ones cannot overwrite them there."""
+"""This file holds the last file's number, so that no name returns after files are moved off."""
 
 
 class JournalFolder:
@@ -33,7 +33,7 @@ class JournalFolder:
             raise OutputError(f"cannot keep a journal in {path}: {cause}") from None
 
     def create_file(self) -> FileIO:
-        """The next file, open for writing and reading."""
+        """Creates the next file, open for writing and reading."""
         self._claim()
         names = [path.stem for path in self._path.glob(f"*{SUFFIX}")]
         with suppress(OSError, ValueError):

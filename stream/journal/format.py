@@ -9,7 +9,7 @@ from ..framing import Framing
 from ..record import Record
 
 VERSION = 1
-"""Raised only by a change that an older release would misread. It skips what it does not know:
+"""It rises only for a change that an older release would misread. Readers skip unknown
 kinds of frame, keys of the settings, and values at the end of a record."""
 SUFFIX = ".ysj"
 MARKER = b"\xc1J"
@@ -35,7 +35,7 @@ class Settings(NamedTuple):
     source: str | None = None
     """The replayed file's name, made unique within the journal; `None` for live input."""
     mark: str | None = None
-    """Recognises that file under any name."""
+    """A hash by which that file is recognised under any name."""
     box: str | None = None
     """The computer that wrote the journal."""
     filter: dict[str, Any] | None = None
@@ -77,7 +77,7 @@ def journal_framing() -> Framing:
 
 
 def is_journal_file(path: Path) -> bool:
-    """Known by its first bytes under any name, or by its suffix if those are damaged."""
+    """Recognises a journal file by its first bytes, or by its suffix if those are damaged."""
     if not path.is_file():
         return False
     if path.suffix.lower() == SUFFIX and not path.name.startswith("._"):  # macOS metadata
@@ -91,7 +91,7 @@ def is_journal_file(path: Path) -> bool:
 
 
 def segment_paths(path: Path) -> list[Path]:
-    """The journal files in a folder, by name. One of them alone is a journal too."""
+    """Lists a folder's journal files by name. A single journal file gives itself."""
     return sorted(filter(is_journal_file, path.iterdir() if path.is_dir() else [path]))
 
 
@@ -100,7 +100,7 @@ def is_journal(path: Path | str) -> bool:
 
 
 def record_values(record: Record) -> tuple[Any, ...]:
-    """The fields in order, up to the last that says anything."""
+    """Returns a record's values in order, without the untold ones at the end."""
     end = _USUAL_FIELDS if record[_USUAL_FIELDS:] == _UNUSUAL_UNTOLD else len(record)
     while record[end - 1] is None:
         end -= 1
@@ -116,7 +116,7 @@ def to_entry(values: list[Any]) -> Entry:
 
 
 def to_frame(values: list[Any], path: Path) -> Frame | None:
-    """`None` for a frame of a kind that this release does not know."""
+    """Reads a record, settings or undecoded input. Any other kind of frame gives `None`."""
     if is_record(values):
         return to_entry(values)
     match values:

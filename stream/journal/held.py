@@ -1,4 +1,4 @@
-"""What a journal already holds of the files that are replayed into it."""
+"""Finds which records of a replayed file the journal holds already."""
 
 import hashlib
 import pickle
@@ -22,12 +22,14 @@ _SPOOL_ITEMS = 2000
 
 
 def file_mark(first: Record) -> str:
-    """A file is known by where and when it starts, which renaming or growing does not change."""
+    """Identifies a file by its first position and time, which renaming or growing leave alone."""
     return hashlib.sha256(repr((first.lon, first.lat, first.time_s)).encode()).hexdigest()[:16]
 
 
 class Held:
-    """Earlier replays of a file may be whole, cut short or damaged, and the file may since have
+    """Matches the records of a replayed file with those that the journal holds.
+
+    Earlier replays of a file may be whole, cut short or damaged, and the file may since have
     grown. So each record is looked up, in a table on disk that keeps memory flat.
 
     Another export of the same harvest, with other values, is another source. It is journaled in
@@ -44,7 +46,7 @@ class Held:
         return all(piece.settings and piece.settings.source == source for piece in self._pieces)
 
     def match(self, settings: Settings, items: Iterable[Item]) -> tuple[str, Iterable[Numbered]]:
-        """A file's name in this journal, and its items."""
+        """Returns the file's name in this journal, and its items with any numbers they have."""
         copies: dict[str | None, list[Piece]] = {}
         for piece in self._pieces:
             if piece.settings and piece.settings.mark == settings.mark:
@@ -101,7 +103,7 @@ def _looked_up(pieces: list[Piece], items: Iterable[Item]) -> Iterator[Numbered]
 
 
 def _take(table: sqlite3.Connection, item: Item) -> int | None:
-    """The number of an equal item in the table, each given once."""
+    """Removes one equal item from the table, and returns its number."""
     query = "SELECT rowid, number FROM held WHERE key = ? ORDER BY rowid LIMIT 1"
     found = table.execute(query, (_key(item),)).fetchone()
     if found is None:
@@ -124,7 +126,7 @@ def _index(pieces: list[Piece]) -> sqlite3.Connection:
 
 
 def _key(item: Item) -> bytes:
-    """Position, yield and time: the rest of a line may have been cut off when it was first read."""
+    """Hashes position, yield and time only: a line's rest may have been cut off when first read."""
     if isinstance(item, Record):
         item = repr([None if value is None else float(value) for value in item[:4]]).encode()
     return hashlib.blake2b(item, digest_size=12).digest()

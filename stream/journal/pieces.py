@@ -38,7 +38,7 @@ class Piece:
     start: int
     end: int
     settings: Settings | None = field(default=None, compare=False)
-    """`None` where they are damaged."""
+    """The settings that it opens with, or `None` if they are damaged."""
     first: Entry | None = field(default=None, compare=False)
     last: Entry | None = field(default=None, compare=False)
     next_number: int = 0
@@ -49,7 +49,7 @@ class Piece:
         return self.first.number if self.first else self.next_number
 
     def chunks(self, size: int = _CHUNK_BYTES) -> Iterator[list[list[Any] | bytes]]:
-        """The values of its intact frames, and the damaged bytes between them."""
+        """Yields the values of its intact frames, and the damaged bytes between them."""
         framing = journal_framing()
         with self.path.open("rb") as file:
             file.seek(self.start)
@@ -67,7 +67,7 @@ class Journal:
 
     pieces: list[Piece] = field(default_factory=list)
     settings: Settings | None = None
-    """Those of its latest piece."""
+    """The settings of its latest piece."""
     next_number: int = 0
     last: Entry | None = None
 
@@ -79,7 +79,10 @@ class Journal:
 
 
 def find_journals(paths: Iterable[Path], quick: bool = False) -> list[Journal]:
-    """`quick` reads only the two ends of each file, and so takes every file for one piece."""
+    """Sorts files into journals.
+
+    `quick` reads only the two ends of each file, and so takes every file for one piece.
+    """
     pieces: list[Piece] = []
     for path in paths if quick else _without_copies(list(paths)):
         pieces += _pieces_of(path, quick, pieces[-1].next_number if pieces else 0)
@@ -99,7 +102,7 @@ def find_journals(paths: Iterable[Path], quick: bool = False) -> list[Journal]:
 
 
 def own_journal(folder: Path, box: str | None, id: str | None = None) -> Journal:
-    """Of several journals in a folder: that with the id, or this box's, or the one written last."""
+    """Picks the folder's journal with this id, or else this box's, or else the last written."""
 
     def rank(journal: Journal) -> tuple[bool, bool, float]:
         settings = journal.settings or Settings()
@@ -110,12 +113,12 @@ def own_journal(folder: Path, box: str | None, id: str | None = None) -> Journal
 
 
 def describe_file(path: Path) -> Piece:
-    """A whole file as one piece, read from its two ends."""
+    """Describes a whole file as one piece, by reading its two ends."""
     return _described(Piece(path, 0, path.stat().st_size))
 
 
 def intact_end(path: Path) -> int:
-    """The offset at which a file's last intact frame ends."""
+    """Finds the offset at which a file's last intact frame ends."""
     if not path.stat().st_size:
         return 0
     framing = journal_framing()
@@ -128,7 +131,7 @@ def intact_end(path: Path) -> int:
 
 
 def stored_statements(pieces: Iterable[Piece]) -> Iterator[Statement]:
-    """The driver's statements in some pieces of one journal. The records are not parsed."""
+    """Yields the statements in some pieces of one journal, without parsing the records."""
     for piece in pieces:
         for _, values in frames_starting(piece, STATEMENT_START):
             if isinstance(values[2], dict) and (statement := to_statement(values[2])):
@@ -136,7 +139,7 @@ def stored_statements(pieces: Iterable[Piece]) -> Iterator[Statement]:
 
 
 def frames_starting(piece: Piece, payload_start: bytes) -> Iterator[tuple[int, list[Any]]]:
-    """The offset and values of each intact frame whose payload begins with these bytes."""
+    """Yields the offset and values of each intact frame whose payload begins with these bytes."""
     if piece.start == piece.end:
         return
     framing, at = journal_framing(), piece.start + HEAD_BYTES - 1
@@ -168,7 +171,7 @@ def _order(piece: Piece) -> tuple[int, bool, int, float]:
 
 
 def _join_cost(journal: Journal, piece: Piece) -> tuple[float, ...]:
-    """Lowest for the journal that the piece most likely belongs to; infinite if it cannot.
+    """Scores how badly a piece fits a journal. The cost is infinite if it cannot belong there.
 
     Without an id, as from 0.1.0, the signs are the box's name, the numbers and the time.
     """
@@ -203,7 +206,10 @@ def _record_hashes(piece: Piece) -> dict[int, int]:
 
 
 def _pieces_of(path: Path, quick: bool, next_number: int) -> list[Piece]:
-    """`next_number` places a file of 0.1.0 that holds no record: after the file named before it."""
+    """Splits a file where its settings change.
+
+    A file of 0.1.0 that holds no record is placed at `next_number`, after the file named before it.
+    """
     size = path.stat().st_size
     found = () if quick else frames_starting(Piece(path, 0, size), SETTINGS_START)
     starts = sorted({0, *(offset for offset, _ in found)})
@@ -225,7 +231,7 @@ def _pieces_of(path: Path, quick: bool, next_number: int) -> list[Piece]:
 
 
 def _continues(before: Piece, piece: Piece) -> bool:
-    """Settings and undecoded lines without a record stay with the records next to them."""
+    """Whether to join two pieces: frames without a record stay with the records next to them."""
     if before.last and (piece.first or piece.next_number != before.next_number):
         return False
     return not (before.settings and piece.settings) or all(
@@ -235,7 +241,7 @@ def _continues(before: Piece, piece: Piece) -> bool:
 
 
 def _described(piece: Piece) -> Piece:
-    """With its settings and its first and last records, read from its two ends."""
+    """Fills in a piece's settings and its first and last records, by reading its two ends."""
     settings = first = None
     for values in piece.frames(_PEEK_BYTES):
         frame = to_frame(values, piece.path)

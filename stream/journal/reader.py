@@ -23,7 +23,7 @@ class JournalReader:
     """
 
     def __init__(self, journal: Path | str | Iterable[Path]) -> None:
-        """`journal` is its folder, or some of its files."""
+        """Opens a journal by its folder, or by some of its files."""
         if isinstance(journal, Path | str):
             self.segments = segment_paths(Path(journal))
             if not self.segments:
@@ -49,7 +49,7 @@ class JournalReader:
         return (entry.record for entry in self.entries())
 
     def blocks(self, pieces: list[Piece]) -> Iterator[Block]:
-        """The frames of one journal's pieces, with the records in bulk."""
+        """Yields the frames of one journal's pieces, with the records in bulk."""
         given: set[int] = set()
         """Record numbers, kept only while a later piece may repeat them."""
         lines: set[bytes] = set()

@@ -16,12 +16,12 @@ from .pieces import Piece, frames_starting
 
 REASONS = {reason.label: reason for reason in Reason}
 _VERDICTS_PER_FRAME = 5000
-"""At worst 10 bytes each, within a frame's 64 kB."""
+"""A verdict takes at most 10 bytes, so this many fit in a frame."""
 _FLAGS_START = bytes([0x94, SETTINGS, VERSION])
 
 
 def packed(stage: str, numbers: Indices, reasons: Reasons) -> Iterator[dict[str, Any]]:
-    """One stage's verdicts, in as many frames' worth as they need."""
+    """Packs one stage's verdicts into as many maps as they need, one for each frame."""
     order = np.argsort(numbers, kind="stable")
     for start in range(0, len(order), _VERDICTS_PER_FRAME):
         rows = order[start : start + _VERDICTS_PER_FRAME]
@@ -33,7 +33,7 @@ def packed(stage: str, numbers: Indices, reasons: Reasons) -> Iterator[dict[str,
 
 
 def stored(pieces: Iterable[Piece]) -> Iterator[tuple[str, Indices, Reason]]:
-    """Stage, record numbers and reason, in the order given. The records are not parsed."""
+    """Yields each stored stage, record numbers and reason in order, without parsing the records."""
     for piece in pieces:
         for _, values in frames_starting(piece, _FLAGS_START):
             if isinstance(values[-1], dict):

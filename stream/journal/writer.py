@@ -27,9 +27,9 @@ from .statements import Claim, Statement, resolve, statement_values, still_in_fo
 
 SYNC_INTERVAL_S = 0.5
 SEGMENT_BYTES = 2 << 20
-"""Small, so that a file that is deleted while open can be written again from memory."""
+"""Files stay small, so that one that is deleted while open can be written again from memory."""
 BACKLOG_BYTES = 16 << 20
-"""Held in memory while the disk takes nothing: over a day at one record a second."""
+"""This much waits in memory while the disk is full: over a day at one record a second."""
 _UNDECODED_FRAME_BYTES = 1 << 15
 
 
@@ -46,11 +46,11 @@ class JournalWriter:
         self.folder = Path(folder).absolute()
         self.trouble: str | None = None
         self.lost = 0
-        """Records that found the backlog full. Their numbers stay unused."""
+        """Counts the records that found the backlog full. Their numbers stay unused."""
         self._files = JournalFolder(self.folder)
         try:
             self.earlier = own_journal(self.folder, settings.box)
-            """What earlier runs wrote of this journal."""
+            """The part of this journal that earlier runs wrote."""
             self.stated = resolve(stored_statements(self.earlier.pieces))
             """What the driver has said so far. It is replaced whole, so any thread may read it."""
         except BaseException:
@@ -63,7 +63,7 @@ class JournalWriter:
         self._framing = journal_framing()
         self._backlog = bytearray()
         self._opening: list[Any] | None = self._settings_now()
-        """What is in force where the backlog begins; `None` if it begins with its own settings."""
+        """The settings frame for a new file; `None` if the backlog begins with one."""
         self._file: FileIO | None = None
         self._unsynced = False
         self._syncing = threading.Lock()
@@ -79,7 +79,7 @@ class JournalWriter:
         self.close()
 
     def add(self, record: Record) -> int:
-        """Returns the record's number."""
+        """Adds a record, and returns its number."""
         number = self.next_number
         if len(self._backlog) < BACKLOG_BYTES:
             self._backlog += self._framing.pack([RECORD, number, *record_values(record)])
@@ -142,7 +142,7 @@ class JournalWriter:
             raise OutputError(f"the journal {self.folder} lacks its last records: {self.trouble}")
 
     def _add_if_room(self, values: list[Any]) -> None:
-        """What is no record must not take the records' room."""
+        """Adds a frame that is no record, unless records may need its room in the backlog."""
         if len(self._backlog) < BACKLOG_BYTES // 2:
             self._backlog += self._framing.pack(values)
 
@@ -180,7 +180,9 @@ class JournalWriter:
         return file
 
     def _leave_moved_file(self, file: FileIO) -> None:
-        """A move to another disk copies, then deletes. What was written in between is only in the
+        """Closes a file that was moved or deleted, and writes again what may have been lost.
+
+        A move to another disk copies, then deletes. What was written in between is only in the
         open file, so all of that is written again. Readers count a repeated record once."""
         if self.trouble or not os.fstat(file.fileno()).st_nlink:
             file.seek(0)

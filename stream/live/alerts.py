@@ -34,7 +34,7 @@ class RecordWatch:
         self._is_odd_run = False
 
     def see(self, record: Record, live: Verdict, arrived_s: float) -> None:
-        """The time of arrival serves for a monitor that sends no time."""
+        """Takes in a record. `arrived_s` stands in for its time if the monitor sends none."""
         time_s = arrived_s if record.time_s is None else record.time_s
         step_s = 0.0 if self._last_s is None else time_s - self._last_s
         if record.time_s is None and record.interval_s:
@@ -78,7 +78,7 @@ class RecordWatch:
 
 
 def machine_alerts(watches: Mapping[str | None, RecordWatch]) -> dict[str, str]:
-    """The alerts of all machines, by kind. Each names the machines that it is about."""
+    """Gathers the alerts of all machines, by kind. Each names the machines that it is about."""
     machines: dict[str, dict[str, list[str]]] = {}
     for machine, watch in watches.items():
         for kind, text in watch.alerts().items():

@@ -28,7 +28,7 @@ POLL_S = 1.0
 RESERVE_BYTES = 500 << 20
 """The part of the disk that copies leave to the box's own journal."""
 _READ_BYTES = 128 << 10
-"""Larger than any frame, and about a thousand records."""
+"""A read is larger than any frame, and holds about a thousand records."""
 _PATIENCE_AT_STOP_S = 1.0
 
 
@@ -46,7 +46,7 @@ class Peers:
         self._contacts = {url: _Contact() for url in self._links}
 
     def contacts(self) -> list[dict[str, Any]]:
-        """Each peer's `url`, the `age_s` of its last whole copy, and its `trouble`, if any."""
+        """Gives each peer's `url`, the `age_s` of its last whole copy, and any `trouble`."""
         return [
             {"url": url, "age_s": each.at_s and time.monotonic() - each.at_s}
             | {"trouble": each.trouble}

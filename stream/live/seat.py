@@ -30,9 +30,9 @@ from ..limits import MAX_WIDTH_M, MIN_WIDTH_M, is_plausible_width
 from ..names import field_name
 
 MASS_UNITS = {"mass_kg": 1.0, "mass_t": 1000.0, "mass_lb": POUND_KG, "bushels": 56 * POUND_KG}
-"""In kg. The bushel's serves only to check a weight, which is journaled in bushels."""
+"""Each unit's mass in kg. The bushel's only checks a weight, which is journaled in bushels."""
 _LOAD_KG = 1.0, 2e6
-"""From a plot's sample to a large field that is weighed as one load."""
+"""A load weighs between a plot's sample and a large field."""
 _MAX_NAME_CHARACTERS = 80
 _RECENT_LABELLINGS = 10
 _PATIENCE_S = 5.0
@@ -122,7 +122,7 @@ class Seat:
         self._say(lambda stated, _: Withdrawal(_standing(stated, key).key))
 
     def snapshot(self) -> dict[str, Any] | None:
-        """Plain JSON values: the labels `in_force`, and the recent `labellings` and `loads`.
+        """Gives the labels `in_force` and the recent `labellings` and `loads`, as JSON values.
 
         It is `None` while `listen` is not running.
         """
@@ -182,7 +182,7 @@ class Seat:
 
 
 def checked_labels(labels: Mapping[str, Any]) -> dict[str, Any]:
-    """The values as they are journaled: names tidied, and a crop under the crop table's name."""
+    """Checks labels, tidies their names, and gives a crop the crop table's name."""
     if not labels or labels.keys() - Labels._fields:
         raise SettingsError("give a field, a crop or a width_m")
     field, crop, width_m = Labels(**labels)
@@ -236,7 +236,7 @@ def _open_load(stated: Stated) -> MarkedLoad | None:
 
 
 def _changed_options(journal: JournalWriter) -> dict[str, Any]:
-    """The labels that follow from options that differ from the last run's.
+    """Finds the labels that follow from options that differ from the last run's.
 
     The later word wins: a restart with the same options keeps what was said from the seat, and a
     changed option ends it. Records carry `--crop` and `--width-m` themselves, but not `--field`.

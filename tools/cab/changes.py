@@ -20,7 +20,7 @@ CHANGES = {
 
 
 def make_change(path: str, body: bytes, seat: Seat, status: Status) -> None:
-    """Returns once the change is on the disk."""
+    """Makes the change that a request asks for, and returns once it is on the disk."""
     try:
         values = json.loads(body or b"{}")
     except (ValueError, RecursionError):

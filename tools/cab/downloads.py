@@ -19,11 +19,11 @@ from ...stream.live.fields.geotiff import field_geotiff
 from ...stream.live.status import Status
 
 _DRAWN_SHARE = 0.25
-"""A pixel with less cut would make the field look wider than it is."""
+"""A pixel is drawn once this share of it is cut. Less would make the field look too wide."""
 
 
 def map_picture(drawn: FieldMap, kg_ha_per_unit: float) -> dict[str, Any]:
-    """Each pixel's colour class as a byte, row by row from the north; 255 where it has none."""
+    """Encodes each pixel's colour class as a byte, row by row from the north; 255 is none."""
     yields = np.where(drawn.cut_share >= _DRAWN_SHARE, drawn.yield_kg_ha, np.nan) / kg_ha_per_unit
     breaks = class_breaks(yields)
     classes = yield_classes(yields, breaks).astype(np.uint8)

@@ -30,8 +30,11 @@ class _Penalty:
 
 
 class PinGuard:
-    """All strangers share one delay, so a new address buys no guess. An address that has given the
-    right PIN has a delay of its own, so strangers cannot keep the driver out."""
+    """Checks guesses at the PIN, no faster than the wrong ones so far allow.
+
+    All strangers share one delay, so a new address buys no guess. An address that has given the
+    right PIN has a delay of its own, so strangers cannot keep the driver out.
+    """
 
     def __init__(self, pin: str) -> None:
         if not re.fullmatch(r"[!-~]{4,64}", pin):
@@ -59,5 +62,5 @@ class PinGuard:
 
 
 def _digest(text: str) -> bytes:
-    """Digests are all of one length, so comparing them does not give away the PIN's."""
+    """Hashes a PIN, so that the time of a comparison does not give away its length."""
     return hashlib.sha256(text.encode()).digest()

@@ -10,7 +10,7 @@ from ...record import MoistureBasis, Record
 from ..format import RECORD, SETTINGS, STATEMENT, UNDECODED, VERSION, journal_framing
 
 _MAX_NUMBER = 1 << 31
-"""Above the record numbers of a lifetime: 120,000 hours at five records a second."""
+"""No record's number is this high: it takes 120,000 hours at five records a second."""
 _MAX_RUN = 1 << 16
 _RECORD_TYPES = [
     {str, NoneType} if str in get_args(hint) or hint == MoistureBasis
@@ -28,7 +28,7 @@ _SETTING_TYPES = dict.fromkeys(("source", "mark", "box", "journal"), str) | {
 
 
 def checked_frames(data: bytes, is_end: bool) -> bytes:
-    """`data` up to the end of its last sound frame, with zeros for all that is no sound frame.
+    """Returns `data` up to the end of its last sound frame, with zeros in place of damage.
 
     The zeros keep the copy as long as the original, and readers count them as damage. Unless the
     file ends here, long damage at the end is passed too, so that the copy gets beyond it.

@@ -15,7 +15,7 @@ from .fetch import Fetcher
 from .link import Link, LinkError
 
 _TRIES = 3
-"""Tries in a row that may bring nothing new. A link that keeps breaking still gets through."""
+"""A box is given up after this many tries in a row that bring nothing new."""
 _RETRY_S = 0.3
 _MAX_LINKS_AT_ONCE = 16
 

@@ -12,14 +12,14 @@ from ..pieces import intact_end
 from .protocol import OfferedFile, hex_digest
 
 _TAIL_BYTES = 8
-"""Less than any frame, and more than its checksum."""
+"""A copy is compared with its original by this many last bytes, which hold a frame's CRC."""
 
 
 class CopyFolder:
-    """Several threads may fetch into it, also the same file from different boxes."""
+    """Holds the copies. Several threads may fetch into it, even one file from two boxes."""
 
     def __init__(self, folder: Path, reserve_bytes: int = 0) -> None:
-        """`reserve_bytes` of the disk are left free."""
+        """Leaves `reserve_bytes` of the disk free."""
         self._folder, self._reserve_bytes = folder, reserve_bytes
         self._lock = threading.Lock()
         self._whole: set[Path] = set()
@@ -32,7 +32,7 @@ class CopyFolder:
             return 0
 
     def tail(self, file: OfferedFile) -> tuple[int, bytes]:
-        """The copy's length and its last bytes. What a kill left of a frame is cut off first."""
+        """Gives the copy's length and last bytes, after cutting off any torn frame."""
         path = self._path(file)
         with self._lock:
             if not path.exists():
@@ -45,7 +45,7 @@ class CopyFolder:
                 return self.length(file), copy.read()
 
     def append(self, file: OfferedFile, start: int, data: bytes) -> bool:
-        """Returns once the bytes are on the disk. False if the copy does not end at `start`."""
+        """Appends and syncs the bytes, unless the copy does not end at `start`. Tells which."""
         path = self._path(file)
         with self._lock:
             if self.length(file) != start:

@@ -9,7 +9,7 @@ from .link import Link, LinkError
 from .protocol import CHUNK_BYTES, OfferedFile
 
 _MAX_DAMAGE_BYTES = 4 << 20
-"""Two full files. A longer stretch without a sound frame is not a journal."""
+"""A stretch without a sound frame that is longer than two full files is not a journal."""
 
 
 class Fetcher:

@@ -24,7 +24,7 @@ SILENCE_S = 4.0
 """A link that is silent for this long is taken for cut."""
 ANSWER_S = 60.0
 _MAX_LIST_BYTES = 8 << 20
-"""Room for 70,000 files, or 140 GB of journals."""
+"""A list of this size names 70,000 files, or 140 GB of journals."""
 _MAX_JOURNALS = 1000
 _MAX_FILE_BYTES = 1 << 32
 
@@ -34,7 +34,7 @@ class LinkError(InputError):
 
 
 class Link:
-    """Follows no redirect and uses no proxy, so it talks to the address that was given alone."""
+    """A connection to one box. It follows no redirect and uses no proxy."""
 
     def __init__(self, url: str) -> None:
         try:
@@ -62,7 +62,7 @@ class Link:
         return files
 
     def read(self, file: OfferedFile, start: int) -> bytes | None:
-        """A chunk of a file, or `None` if the box no longer has it."""
+        """Fetches a chunk of a file, or `None` if the box no longer has it."""
         return self._get(f"{FILES_PATH}/{file.journal}/{file.id}?from={start}", CHUNK_BYTES)
 
     def cut(self) -> None:
@@ -100,7 +100,7 @@ class Link:
 
 
 def _offered(entry: Any) -> OfferedFile:
-    """The key and the id become a path, so they must have exactly the form that a box gives."""
+    """Checks a listed file. Its key and id become a path, so only their exact form is taken."""
     file = OfferedFile(entry["journal"], entry["id"], entry["length"])
     is_named = JOURNAL_KEY.fullmatch(file.journal) and FILE_ID.fullmatch(file.id)
     if not (is_named and type(file.length) is int and 0 <= file.length < _MAX_FILE_BYTES):

@@ -37,11 +37,11 @@ class JournalOffer:
         self._listed: dict[str, ListedFile] = {}
 
     def files(self) -> list[OfferedFile]:
-        """The box's own files and then its copies, each journal's in the order written."""
+        """Lists the box's own files and then its copies, each journal's in the order written."""
         return [file.offered for file in self._list([self._folder, *copy_folders(self._folder)])]
 
     def read(self, journal: str, id: str, start: int) -> bytes | None:
-        """Up to a chunk of a file as it was last listed, or `None` if there is no such file."""
+        """Reads up to a chunk of a file as it was last listed. An unknown file gives `None`."""
         for path, inode, _, offered in self._listed.values():
             if offered[:2] == (journal, id) and 0 <= start <= offered.length:
                 with suppress(OSError), path.open("rb") as file:
@@ -61,13 +61,13 @@ class JournalOffer:
 
 
 def copy_folders(journal: Path) -> list[Path]:
-    """The folders of the copies that a box holds."""
+    """Lists the folders of the copies that a box holds."""
     entries = _entries(journal / PEERS_FOLDER)
     return [Path(entry.path) for entry in entries if JOURNAL_KEY.fullmatch(entry.name)]
 
 
 def listed_files(folder: Path, known: dict[str, ListedFile], is_copy: bool) -> list[ListedFile]:
-    """A folder's journal files in the order written. `known` are those of last time, by path."""
+    """Lists a folder's journal files in the order written. `known` are the last list's, by path."""
     files: list[ListedFile] = []
     for entry in _entries(folder):
         with suppress(OSError, InputError):  # It was just moved away, or is of a later version.
@@ -83,7 +83,7 @@ def listed_files(folder: Path, known: dict[str, ListedFile], is_copy: bool) -> l
 def _identify(
     entry: os.DirEntry[str], is_copy: bool, before: ListedFile | None
 ) -> ListedFile | None:
-    """A file's id comes from its name and its opening, which growing does not change."""
+    """Gives a file an id from its name and its opening, which growing does not change."""
     path = Path(entry.path)
     if not is_journal_file(path) or (is_copy and not FILE_ID.fullmatch(path.stem)):
         return None
@@ -107,7 +107,10 @@ def _entries(folder: Path) -> Iterator[os.DirEntry[str]]:
 
 
 def _sync(path: Path) -> None:
-    """After a power cut the box gives the numbers of unsynced records to new ones, so no copy may
-    hold such records. Windows cannot sync a file that is open for reading."""
+    """Syncs a file before it is offered, except on Windows, where a reader cannot.
+
+    After a power cut the box gives the numbers of unsynced records to new ones, so no copy may
+    hold such records.
+    """
     with suppress(OSError), path.open("rb") as file:
         os.fsync(file.fileno())

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from ..format import Settings
 
 FILES_PATH = "/journal/files"
-"""Gives the list of files. `FILES_PATH/KEY/ID?from=N` gives up to `CHUNK_BYTES` of one."""
+"""This address gives the list of files. `FILES_PATH/KEY/ID?from=N` gives a chunk of one."""
 CHUNK_BYTES = 256 << 10
-"""Holds several of the largest frames, and is little to lose when a link is cut."""
+"""A chunk holds several of the largest frames, and is little to lose when a link is cut."""
 DIGEST_HEADER = "Content-Digest"
 PEERS_FOLDER = "peers"
 """The folder inside a box's journal that holds its copies of other journals."""
@@ -23,7 +23,7 @@ class OfferedFile(NamedTuple):
     """The journal's key."""
     id: str
     length: int
-    """In bytes, all of which are safely on the box's disk."""
+    """The number of bytes that are safely on the box's disk."""
 
 
 def journal_key(settings: Settings) -> str:
@@ -36,7 +36,7 @@ def journal_key(settings: Settings) -> str:
 
 
 def hex_digest(data: bytes) -> str:
-    """A hash in the form of a file's id."""
+    """Hashes bytes into the form of a file's id."""
     return hashlib.sha256(data).hexdigest()[:24]
 
 
