@@ -88,6 +88,8 @@ class CleanedField:
     """What the seams say about the gains of each two sensors that adjoin."""
     filled_kg: float = 0.0
     """The part of the mass that lies on ground without a log, which `fill_gaps` added."""
+    filled_share: Floats | float = 0.0
+    """The part of the map's `cut_share` that has no log, and that `fill_gaps` added."""
     calibration: FieldCalibration | None = None
     """What weighed loads showed, as far as it was applied."""
     mass_error: float = UNCALIBRATED_ERROR
