@@ -14,6 +14,9 @@ USUAL_SPEED_M_S = 1.8
 """6.5 km/h, a usual cutting speed, for a log that tells none."""
 SURELY_ROAD_M_S = 7.0
 """25 km/h. Not even a forage harvester cuts this fast."""
+DAY_S = 86_400
+EARLIEST_S, LATEST_S = 631_152_000, 4_102_444_800
+"""A clock between 1990 and 2100 knows the date. Any other only counts seconds."""
 CEILING_HEADROOM = 1.5
 """Single readings run well above the best field mean."""
 

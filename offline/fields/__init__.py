@@ -3,13 +3,13 @@
 from pathlib import Path
 
 from ...stream.errors import InputError
+from ...stream.fields.groups import rows_by
 from ..model.field import Field
 from ..model.harvest import Harvest
 from .assemble import assemble
 from .ground.boundaries import read_boundaries
 from .ground.plan import plan_fields
 from .ground.survey import survey
-from .groups import rows_by
 
 
 def split_fields(

@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 
 from ...stream.arrays import Flags, Floats, Reasons
+from ...stream.fields.lattice import FINE
+from ...stream.fields.recut import MOST_LAYERS
 from ...stream.geo import to_metres, utm_epsg
 from ...stream.limits import is_plausible_width
 from ...stream.reasons import Reason
@@ -14,15 +16,12 @@ from ..model.harvest import numbers
 from ..model.polygons import LoggedPolygons, in_metres, packed
 from .basis import by_basis, on_one_basis
 from .copies.duplicates import find_copies
-from .ground.cells import FINE
 from .ground.plan import FieldPlan
 from .machines.assignment import with_machines
-from .recordings import by_recording, cells_of
+from .recordings import by_recording
 
-_MOST_LAYERS = 1.6
-"""Overlaps and turns add up to a third to the swaths of one harvest. A second one doubles them."""
 _LEAST_RETURN_SHARE = 0.25
-"""Of the rows, from a cell's first visit to its last. Two harvests give a half."""
+"""Warn of a double harvest if cells are revisited after this share of the log. Two give a half."""
 
 
 def assemble(
@@ -38,7 +37,7 @@ def assemble(
     x_m[lost] = y_m[lost] = np.nan
     on &= ~lost
     recordings, readings = by_recording(records, x_m, y_m)
-    twin, records, about_copies = find_copies(records, recordings, readings, on)
+    twin, records, about_copies = find_copies(records, recordings, readings, on, plan.redated)
     records, about_rows = with_machines(records, recordings, readings, on & (twin < 0), twin)
     set_aside = np.where(twin >= 0, np.int8(Reason.DUPLICATE), set_aside)
 
@@ -83,9 +82,10 @@ def _cut_twice_warnings(
     cutting = counted[1:] & is_plausible_width(width_m) & (steps_m > 0.2) & (steps_m < width_m)
     if "header_down" in records:
         cutting &= numbers(records, "header_down")[1:] != 0
-    cell, cells = pd.factorize(cells_of(x_m[counted], y_m[counted], FINE.size_m))
+    lon, lat = numbers(records, "lon")[counted], numbers(records, "lat")[counted]
+    cell, cells = pd.factorize(FINE.keys(lon, lat))
     layers = (width_m * steps_m)[cutting].sum() / max(len(cells), 1) / FINE.size_m**2
-    if layers <= _MOST_LAYERS:
+    if layers <= MOST_LAYERS:
         return
     # A width that is logged too large gives as much swath, but the log never returns to a place.
     row = pd.Series(np.arange(len(cell))).groupby(cell)

@@ -7,18 +7,15 @@ import numpy as np
 import pandas as pd
 
 from ...stream.arrays import Flags, Floats, Indices
+from ...stream.fields.lattice import Keys, Lattice
 from ..model.harvest import numbers
 from .columns import files, texts
-
-EAST = 1 << 32
-LONGEST_STEP_M = 12.0
-"""5 s at a brisk cutting speed: the longest usual step between a machine's records."""
 
 
 class Recording(NamedTuple):
     file: str
     machine: str
-    """Empty where the file names none."""
+    """It is empty where the file names none."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +25,8 @@ class Readings:
     recording: Indices
     x_m: Floats
     y_m: Floats
+    lon: Floats
+    lat: Floats
     time_s: Floats
     interval_s: Floats
     yield_kg_ha: Floats
@@ -38,6 +37,9 @@ class Readings:
     def __getitem__(self, rows: Flags | Indices) -> Self:
         return type(self)(**{name: column[rows] for name, column in vars(self).items()})
 
+    def cells(self, lattice: Lattice, rows: Indices | slice = slice(None)) -> Keys:
+        return lattice.keys(self.lon[rows], self.lat[rows])
+
     def apart_m(self, these: Indices, those: Indices) -> Floats:
         return np.hypot(self.x_m[these] - self.x_m[those], self.y_m[these] - self.y_m[those])
 
@@ -46,22 +48,19 @@ class Readings:
         return np.hypot(np.diff(self.x_m[rows]), np.diff(self.y_m[rows]))
 
 
-def cells_of(x_m: Floats, y_m: Floats, size_m: float) -> Indices:
-    """Each position's square cell as one number. The next cell east has `EAST` more, north 1."""
-    return np.floor(x_m / size_m).astype(np.intp) * EAST + np.floor(y_m / size_m).astype(np.intp)
-
-
 def by_recording(
     records: pd.DataFrame, x_m: Floats, y_m: Floats
 ) -> tuple[list[Recording], Readings]:
     (names, file), (machines, machine) = files(records), texts(records, "machine")
     recording, codes = pd.factorize(file * len(machines) + machine)
     found = [Recording(names[n], machines[m]) for n, m in (divmod(c, len(machines)) for c in codes)]
-    columns = (numbers(records, name) for name in ("time_s", "interval_s", "yield_kg_ha"))
+    columns = (
+        numbers(records, name) for name in ("lon", "lat", "time_s", "interval_s", "yield_kg_ha")
+    )
     return found, Readings(recording, x_m, y_m, *columns)
 
 
-def listed(files: set[str]) -> str:
+def file_list(files: set[str]) -> str:
     """The files' names, for a message."""
     shown = ", ".join(sorted(files)[:3])
     return shown if len(files) <= 3 else f"{shown} and {len(files) - 3} more files"

@@ -7,10 +7,10 @@ import pandas as pd
 
 from ...stream.arrays import Flags, Indices
 from ...stream.crops import crop_name
+from ...stream.fields.groups import rows_by
 from ...stream.fields.stated import COLUMNS, Restated, full_width_m, restate
 from ..model.harvest import numbers
 from .columns import files, texts
-from .groups import rows_by
 
 
 def with_stated(

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ...stream.arrays import Flags, Floats
-from ...stream.inputs.columns.units import DAY_S, EARLIEST_S, LATEST_S
+from ...stream.limits import DAY_S, EARLIEST_S, LATEST_S
 from .field import Field
 
 _LEAST_DAY_SHARE = 0.002

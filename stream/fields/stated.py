@@ -21,6 +21,14 @@ COLUMNS = (
 """The fields of `Record` that `restate` reads."""
 _FULL_WIDTH_QUANTILE = 0.9
 """At least a tenth of a machine's records are cut with its whole header."""
+FLOW_AGREES = (0.75, 1.15)
+"""Yield × speed × width over the flow, if the monitor used that width. Drying takes up to 25%."""
+NARROWEST_HEADER_M = 3.5
+"""A narrower logged width may be that of one section. Real headers start at about 3 m."""
+_LEAST_SECTIONS = 2.5
+"""A header that is logged by section has more than two of them."""
+_LEAST_WIDENING = 1.25
+"""The flow tells two widths apart only if they differ by more than drying does."""
 
 
 class Restated(NamedTuple):
@@ -59,10 +67,13 @@ def restate(
     is_dry = np.broadcast_to(is_dry, yield_kg_ha.shape)
     if header_m is not None:
         has_width = is_plausible_width(width_m)
-        widening = header_m / (logged_header_m or full_width_m(width_m))
+        logged_header_m = logged_header_m or full_width_m(width_m)
+        widening = header_m / logged_header_m
+        of_flow = share_of_flow(yield_kg_ha, speed_m_s, width_m, flow_kg_s)
+        is_scaled = not is_part_of_header(logged_header_m, header_m, of_flow)
         wet_kg_ha = yield_from_flow(flow_kg_s, np.where(speed_m_s > 0, speed_m_s, np.nan), header_m)
         from_flow = np.where(is_dry, dried(wet_kg_ha, moisture_pct, standard_pct), wet_kg_ha)
-        yield_kg_ha = np.where(has_width, yield_kg_ha / widening, yield_kg_ha)
+        yield_kg_ha = np.where(has_width & is_scaled, yield_kg_ha / widening, yield_kg_ha)
         yield_kg_ha = np.where(np.isnan(yield_kg_ha) & np.isnan(width_m), from_flow, yield_kg_ha)
         # A width of 0 says that every section was off, under any header.
         width_m = np.select([has_width, width_m == 0], [width_m * widening, 0], header_m)
@@ -83,6 +94,34 @@ def restate(
             yield_kg_ha = np.where(known, dried(yield_kg_ha, from_pct, wanted_pct), yield_kg_ha)
             standard_pct, is_dry = np.where(known, wanted_pct, standard_pct), is_dry | known
     return Restated(yield_kg_ha, width_m, standard_pct, is_dry)
+
+
+def is_part_of_header(logged_m: float, header_m: float, of_flow: float) -> bool:
+    """Whether the monitor computed its yields with `header_m`, although it logged `logged_m`.
+
+    The flow tells, where `of_flow` is its `share_of_flow` under the logged width. Otherwise a
+    monitor is taken to use the width that it logs, unless that is as narrow as one section.
+    """
+    widening = header_m / logged_m
+    if fits_flow(of_flow):
+        return False
+    if max(widening, 1 / widening) > _LEAST_WIDENING and fits_flow(of_flow * widening):
+        return True
+    return logged_m < NARROWEST_HEADER_M and widening > _LEAST_SECTIONS
+
+
+def share_of_flow(
+    yield_kg_ha: Floats, speed_m_s: Floats, width_m: Floats, flow_kg_s: Floats
+) -> float:
+    """The median of yield × speed × width over the logged flow. NaN without a flow."""
+    implied_kg_s = yield_kg_ha * speed_m_s * width_m / 10_000
+    known = (implied_kg_s > 0) & (flow_kg_s > 0)
+    return float(np.median(implied_kg_s[known] / flow_kg_s[known])) if known.any() else math.nan
+
+
+def fits_flow(of_flow: float) -> bool:
+    """Whether this `share_of_flow` shows that the monitor used that width."""
+    return FLOW_AGREES[0] < of_flow < FLOW_AGREES[1]
 
 
 def full_width_m(width_m: Floats) -> float:

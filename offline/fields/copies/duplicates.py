@@ -1,17 +1,17 @@
 """Count a harvest once that was given twice: choose the copy to use, and say which it was."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ....stream.arrays import Flags, Indices
+from ....stream.fields.groups import rows_by
 from ....stream.geo import has_position, to_metres, utm_epsg
 from ....stream.record import Record
 from ...model.harvest import numbers
-from ..groups import rows_by
-from ..recordings import Readings, Recording, by_recording, listed
+from ..recordings import Readings, Recording, by_recording, file_list
 from .twins import MIN_MATCHES, SAME_FIX_M, find_twins, may_be_copies
 
 _NEARLY_ALL = 0.9
@@ -29,8 +29,13 @@ class Copies(NamedTuple):
 
 
 def find_copies(
-    records: pd.DataFrame, recordings: list[Recording], readings: Readings, usable: Flags
+    records: pd.DataFrame,
+    recordings: list[Recording],
+    readings: Readings,
+    usable: Flags,
+    redated: Collection[str],
 ) -> Copies:
+    """`redated` are the files whose dates a copy has corrected."""
     twin, rows = np.full(len(records), -1), np.flatnonzero(usable)
     suspect = np.zeros(len(records), bool)
     suspect[rows] = may_be_copies(readings if usable.all() else readings[rows])
@@ -41,12 +46,15 @@ def find_copies(
     if len(parts) > 1:
         parts.sort(
             key=lambda own: _preference(
-                records, own, suspect, recordings[readings.recording[own[0]]]
+                records, own, suspect, recordings[readings.recording[own[0]]], redated
             )
         )
     twin = _twins(readings, parts, suspect)
-    # A copy of one part gives way to the whole, even if it has more columns.
-    wholes_first = sorted(parts, key=lambda own: not _is_the_whole(own, twin, readings.recording))
+    # A copy of one part gives way to the whole, even if it has more columns, but not to a bare one.
+    wholes_first = sorted(
+        parts,
+        key=lambda own: _is_bare(records, own) or not _is_the_whole(own, twin, readings.recording),
+    )
     if any(a is not b for a, b in zip(parts, wholes_first, strict=True)):
         parts, twin = wholes_first, _twins(readings, wholes_first, suspect)
     copies = [copy for own in parts if len(copy := own[twin[own] >= 0]) >= MIN_MATCHES]
@@ -72,9 +80,13 @@ def held_by(records: pd.DataFrame, others: pd.DataFrame) -> Flags:
 
 
 def _preference(
-    records: pd.DataFrame, rows: Indices, suspect: Flags, recording: Recording
+    records: pd.DataFrame,
+    rows: Indices,
+    suspect: Flags,
+    recording: Recording,
+    redated: Collection[str],
 ) -> tuple:
-    """The copy to use has the most columns, then the most records, then the least rounding.
+    """Rank a copy: by the most columns, the right date, the most records, the least rounding.
 
     After that the shorter name is likelier the original's, as in `north.csv`, `north (1).csv`.
     """
@@ -83,7 +95,9 @@ def _preference(
     # Unrounded values are mostly different. How many more than half of them are says nothing.
     detail = (sample[["lat", "lon", "yield_kg_ha"]].nunique() / len(sample)).clip(upper=0.5).sum()
     repeated = records[["lon", "lat", "yield_kg_ha"]].iloc[rows[suspect[rows]]].duplicated().sum()
-    return -round(columns), repeated - len(rows), -round(detail, 1), len(recording.file), recording
+    file = recording.file
+    size = len(rows) - repeated
+    return -round(columns), file in redated, -size, -round(detail, 1), len(file), recording
 
 
 def _twins(readings: Readings, parts: list[Indices], searched: Flags) -> Indices:
@@ -93,6 +107,12 @@ def _twins(readings: Readings, parts: list[Indices], searched: Flags) -> Indices
     found = find_twins(readings[order])
     twin[order] = np.where(found >= 0, order[found], -1)
     return twin
+
+
+def _is_bare(records: pd.DataFrame, rows: Indices) -> bool:
+    """Whether the rows have no more than a position and a yield to be corrected with."""
+    told = records.filter(["time_s", "flow_kg_s", "speed_m_s", "width_m", "moisture_pct"])
+    return not told.iloc[rows[:: len(rows) // 100 + 1]].notna().to_numpy().any()
 
 
 def _is_the_whole(rows: Indices, twin: Indices, recording: Indices) -> bool:
@@ -154,7 +174,7 @@ def _warnings(
     for how, parts in differing.items():
         rows = np.concatenate(parts)
         unused, used = (
-            listed({recordings[number].file for number in np.unique(readings.recording[each])})
+            file_list({recordings[number].file for number in np.unique(readings.recording[each])})
             for each in (rows, twin[rows])
         )
         if used == unused:

@@ -9,17 +9,18 @@ import numpy as np
 import pandas as pd
 
 from ....stream.arrays import Flags, Floats, Indices
-from ..groups import mean, median, total
-from ..recordings import Readings, cells_of
+from ....stream.fields.groups import mean, median, total
+from ....stream.fields.lattice import Lattice
+from ..recordings import Readings
 
 SAME_PLACE_M = 0.8
 """Degrees rounded to five decimals move a position by up to this."""
 SAME_FIX_M = 0.15
-"""The same for six decimals, which most exports keep."""
+"""Degrees rounded to six decimals, as in most exports, move a position by up to this."""
 EXACT_M = 0.02
-"""The same for seven decimals. Records of a moving machine are never this close."""
-CELL_M = 2.0
-"""About one second of travel. Evidence is counted once per cell, so standing still gives none."""
+"""Seven decimals move a position by up to this. A moving machine's records are never as close."""
+_CELLS = Lattice(2.0)
+"""A cell is about a second of travel. Evidence counts once a cell, so standing still gives none."""
 MIN_MATCHES = 20
 """Cells of grain that prove a copy. Over fewer, two smooth series can agree by chance."""
 MIN_AGREEMENT = 0.7
@@ -41,7 +42,7 @@ _CHUNK_ROWS = 200_000
 def may_be_copies(readings: Readings) -> Flags:
     """The rows worth searching: long stretches of grain on cells that are visited twice, rows of
     one time and place, and the rows around those. Most logs have none."""
-    cell = cells_of(readings.x_m, readings.y_m, CELL_M)
+    cell = readings.cells(_CELLS)
     order = np.argsort(cell, kind="stable")
     shared = np.flatnonzero(np.diff(cell[order]) == 0)
     first, second = order[shared], order[shared + 1]
@@ -98,7 +99,8 @@ def _nearest_earlier(readings: Readings) -> Indices:
         found, nth = np.nonzero(np.isfinite(apart_m))
         own, other, apart_m = rows[found], distinct[place[found, nth]], apart_m[found, nth]
         just_before = (readings.recording[own] == readings.recording[other]) & (
-            (own - other <= NEARBY_ROWS) | (travelled_m[own] - travelled_m[other] < 5 * CELL_M)
+            (own - other <= NEARBY_ROWS)
+            | (travelled_m[own] - travelled_m[other] < 5 * _CELLS.size_m)
         )
         at_once = readings.time_s[own] == readings.time_s[other]
         # A file sorted by time has a copy right after its original. A fast log with whole-second
@@ -131,7 +133,7 @@ def _are_copies(readings: Readings, rows: Indices, twin: Indices) -> Flags:
     """Which rows repeat the record on their spot, and do not merely cross its track."""
     own, other = (np.nan_to_num(readings.yield_kg_ha[each]) for each in (rows, twin))
     apart_m, lag_s = readings.apart_m(rows, twin), readings.time_s[rows] - readings.time_s[twin]
-    cell = pd.factorize(cells_of(readings.x_m[twin], readings.y_m[twin], CELL_M))[0]
+    cell = pd.factorize(readings.cells(_CELLS, twin))[0]
     within = readings.recording[rows] == readings.recording[twin]
     pair = pd.factorize(readings.recording[rows] << 32 | readings.recording[twin])[0]
     at_once = np.abs(lag_s) < 1

@@ -43,8 +43,9 @@ class Boundaries:
         import shapely
 
         parts = []
-        for number in numbers.tolist():
-            polygon, smaller = self.polygons[number], self.polygons[number + 1 :]
+        for number in sorted(set(numbers.tolist())):
+            polygon: Any = self.polygons[number]
+            smaller = self.polygons[number + 1 :]
             taken = shapely.union_all(smaller[shapely.intersects(polygon, smaller)])
             parts.append(polygon.difference(taken))
         return shapely.union_all(parts)

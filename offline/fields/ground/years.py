@@ -1,28 +1,14 @@
-"""A harvest's year: by its clock, by its file's name, or as the user gives it."""
+"""The user's `--year`: which files it is meant for, and when to ask for it."""
 
-import re
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from ....stream.arrays import Flags, Indices
+from ....stream.advice import Advice, Remedy
 from ....stream.errors import SettingsError
-from ..groups import total
-from .survey import Patches, Survey
-
-_YEAR = r"(?:199|20[0-4])\d"
-_YEAR_IN_NAME = re.compile(rf"(?<!\d)({_YEAR})(?:[01]\d[0-3]\d)?(?!\d)")
-_YEAR_WITH_SEPARATOR = re.compile(rf"^{_YEAR}(?!\d)[-_. /]*|[-_. /]*(?<!\d){_YEAR}(?!\d)")
-
-
-def years_in(name: str) -> list[int]:
-    """Those in `north 2023.csv` or `north_20230718.csv`."""
-    return [int(year) for year in _YEAR_IN_NAME.findall(name)]
-
-
-def without_year(name: str) -> str:
-    return _YEAR_WITH_SEPARATOR.sub("", name)
+from ....stream.fields.survey import Survey
+from ....stream.fields.years import years_in
+from ..recordings import file_list
 
 
 def given_years(survey: Survey, year: int | None) -> dict[str, int]:
@@ -49,28 +35,20 @@ def given_years(survey: Survey, year: int | None) -> dict[str, int]:
     }
 
 
-def with_years(
-    patches: Patches, file: Indices, files: list[str], given: Mapping[str, int]
-) -> tuple[Patches, Flags]:
-    """The patches with their years filled in, and where a given year overruled the clock.
-
-    An undated file has the year in its name.
-    """
-    in_name = np.array([(years_in(name) or [np.nan])[-1] for name in files])[file]
-    year = np.where(total(file, ~np.isnan(patches.year)) == 0, in_name, patches.year)
-    stated = np.array([given.get(name, np.nan) for name in files])[file]
-    overruled = ~np.isnan(stated) & (year != stated)
-    return replace(patches, year=np.where(overruled, stated, year)), overruled
-
-
-def year_warning(files: list[str], year: int | None) -> str | None:
-    """For a field whose files are named for another year than it is filed under."""
-    named = {name: years_in(name) for name in sorted(files)}
-    named = {name: years for name, years in named.items() if years}
-    if year is None or not named or any(year in years for years in named.values()):
-        return None
-    name, years = next(iter(named.items()))
-    return (
-        f"The name of {name} says {years[-1]}, but its dates say {year}. The field is filed under "
-        f"{year}: if the monitor's clock was wrong, give --year {years[-1]}."
-    )
+def year_warnings(
+    files: set[str], misdated: set[str], year: int | None, given: Mapping[str, int]
+) -> Iterator[str]:
+    """Warn where a field's files are named for another year, or came again under another date."""
+    if misdated and files:
+        yield (
+            f"The records of {file_list(misdated)} come again in {file_list(files)}, under another "
+            "date. They count once, under the date of the latter."
+        )
+    named = {name: years for name in sorted(files) if (years := years_in(name))}
+    if year and named and not any(year in (*years_in(name), given.get(name)) for name in files):
+        name, years = next(iter(named.items()))
+        yield Advice(
+            f"The name of {name} says {years[-1]}, but its dates say {year}. The field is filed "
+            f"under {year}.",
+            Remedy("If the monitor's clock was wrong", "year", years[-1]),
+        )

@@ -8,11 +8,11 @@ import pandas as pd
 
 from ....stream.arrays import Flags, Indices
 from ....stream.corrections.track.order import restore_misplaced, shortest_order
+from ....stream.fields.groups import rows_by
 from ...model.harvest import numbers
 from ..columns import texts
 from ..copies.twins import MIN_MATCHES
-from ..groups import rows_by
-from ..recordings import Readings, Recording, listed
+from ..recordings import Readings, Recording, file_list
 from .fleet import Piece, join_pieces
 from .pieces import split_by_machine
 
@@ -72,7 +72,9 @@ def with_machines(
     for number, track in enumerate(tracks):
         machine[track.driven], driven[track.driven] = number, np.arange(len(track.driven))
         if len(misplaced := track.misplaced):
-            files = listed({recordings[n].file for n in np.unique(readings.recording[misplaced])})
+            files = file_list(
+                {recordings[n].file for n in np.unique(readings.recording[misplaced])}
+            )
             warnings.append(
                 f"{len(misplaced):,} rows of {files} were out of place, as after a faulty table "
                 "join. They were put back into the gaps in the track that they fit."

@@ -14,8 +14,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ....stream.arrays import Floats, Indices
+from ....stream.fields.lattice import Lattice, among
 from ....stream.limits import SURELY_ROAD_M_S
-from ..recordings import EAST, Readings, Recording, cells_of
+from ..recordings import Readings, Recording
 from .pieces import TIME_BIN_S, is_dated
 
 _NEAR_M = 100.0
@@ -26,8 +27,8 @@ _MIN_TRACK_M = 2_000.0
 """Less track says too little about a machine's header, logging rate and share of the ground."""
 _CLOCK_SLIP_S = 900
 """Exports that count a load's times from its start let loads overlap by up to this."""
-_CELL_M = 40.0
-"""Wide enough for a pass of each of three machines that take turns."""
+_CELLS = Lattice(40.0)
+"""A cell is wide enough for a pass of each of three machines that take turns."""
 _WAIT_M_S = 0.5
 """Ranks the joins: a pause counts as the distance that a slow machine would cover in it."""
 _SUCCESSORS = 4
@@ -77,8 +78,9 @@ class _Machine:
             return True
         if seamless or min(self.track_m, other.track_m) < _MIN_TRACK_M:
             return False
-        shared = self.cells & other.cells
-        inner = sum(all(cell + step in shared for step in (1, -1, EAST, -EAST)) for cell in shared)
+        shared = np.array(sorted(self.cells & other.cells), np.int64)
+        sides = _CELLS.neighbours(shared, 1)[:, 1::2]  # south, west, east and north
+        inner = among(sides, shared).all(axis=1).sum()
         return (
             inner > 0.2 * min(len(self.cells), len(other.cells))  # they take turns, pass by pass
             or abs(np.log(self.width_m / other.width_m)) > 0.1  # another header
@@ -162,17 +164,15 @@ def _machine(number: int, piece: Piece, readings: Readings, width_m: Floats) -> 
     intervals_s = intervals_s[intervals_s > 0]
     # A jump of the position, or a misplaced row, claims no ground.
     steps_m = readings.steps_m(rows)
-    driven = rows[1:-1][np.maximum(steps_m[1:], steps_m[:-1]) < _CELL_M]
+    driven = rows[1:-1][np.maximum(steps_m[1:], steps_m[:-1]) < _CELLS.size_m]
     return _Machine(
         pieces=[number],
         name=name,
         unnamed_files=set() if dated or name else {file},
         moments=set(np.unique(time_s // TIME_BIN_S).tolist()) if dated else set(),
-        cells=set(
-            np.unique(cells_of(readings.x_m[driven], readings.y_m[driven], _CELL_M)).tolist()
-        ),
+        cells=set(readings.cells(_CELLS, driven).tolist()),
         records=len(rows),
-        track_m=float(steps_m.clip(max=_CELL_M).sum()),
+        track_m=float(steps_m.clip(max=_CELLS.size_m).sum()),
         width_m=float(np.quantile(widths_m, 0.9)) if len(widths_m) else np.nan,
         interval_s=float(np.median(intervals_s)) if len(intervals_s) else np.nan,
     )
@@ -195,7 +195,7 @@ def _joins(
         impossible[before] = True
         # A step, with room for the receiver's noise, is less than the width of a header.
         steps_m = readings.steps_m(rows[-6:])
-        step_m = min(float(np.quantile(steps_m, 0.75)), _CELL_M) if len(steps_m) else 0.0
+        step_m = min(float(np.quantile(steps_m, 0.75)), _CELLS.size_m) if len(steps_m) else 0.0
         seamless = apart_m < 1.5 * step_m + 3
         # A machine that stood still to unload goes on from the very spot, however late.
         wait_m = np.where(seamless, 0.01, 1) * _WAIT_M_S * np.nan_to_num(pause_s)

@@ -5,9 +5,9 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 
 from ....stream.arrays import Floats, Indices
+from ....stream.fields.groups import connected, numbered, rows_by
+from ....stream.fields.survey import LONGEST_STEP_M
 from ...compiled import compiled
-from ..groups import connected, numbered, rows_by
-from ..recordings import LONGEST_STEP_M
 
 _MAX_MACHINES = 8
 """More tracks at once are the passes of a file that was sorted by position."""
@@ -17,7 +17,8 @@ _MIN_MACHINE_ROWS = 100
 _MIN_APART_M = 8.0
 """Tracks that stay closer together are sections of one header."""
 _MIN_SWITCH_SHARE = 0.05
-"""Of the rows while two machines work. Logs at 5 Hz and at 0.2 Hz alternate at 0.08 of theirs."""
+"""While two machines work, at least this share of the rows follow one of the other machine. For
+logs at 5 Hz and at 0.2 Hz, it is 0.08."""
 _GATE_M = 3.0
 """How far a position may miss its prediction, besides half a step. Less than any header is wide."""
 _OPEN_ROWS = 100

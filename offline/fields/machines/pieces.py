@@ -3,9 +3,10 @@
 import numpy as np
 
 from ....stream.arrays import Floats, Indices
-from ....stream.inputs.columns.units import EARLIEST_S, LATEST_S
-from ..groups import numbered, rows_by
-from ..recordings import LONGEST_STEP_M, Readings
+from ....stream.fields.groups import numbered, rows_by
+from ....stream.fields.survey import LONGEST_STEP_M
+from ....stream.limits import EARLIEST_S, LATEST_S
+from ..recordings import Readings
 
 TIME_BIN_S = 10
 """Longer than any logging interval, so that a working machine leaves no bin empty."""

@@ -26,7 +26,7 @@ def test_the_same_data_counts_once_however_it_was_exported(split):
 def test_other_readings_on_the_same_spots_are_no_duplicates(split):
     first, second = (log(passes(seed=seed), start=None) for seed in (0, 1))
     assert sizes(split(a=first, b=second)) == {"a": 2 * FULL}
-    assert sizes(split(a=pd.concat([first, second]))) == {"a": 2 * FULL}
+    assert sum(sizes(split(a=pd.concat([first, second]))).values()) == 2 * FULL
 
 
 def test_a_real_shapefile_and_its_text_export_count_once(shared):

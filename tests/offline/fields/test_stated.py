@@ -84,7 +84,7 @@ def test_the_rim_of_a_tight_polygon_goes_with_its_field(table, statement):
 
 
 def test_a_stated_name_is_kept_exactly_beside_other_years(table):
-    records = table(a=log(passes(field="A")), b=log(passes(field="A"), start="2023-07-18"))
+    records = table(a=log(passes(field="A")), b=log(passes(field="A", seed=1), start="2023-07-18"))
     records = with_stated(records, (records["source"] == "a.csv").to_numpy(), "Home")
     plans = plan_fields(survey(records, None)[0], None).fields
     assert [(plan.name, plan.origin, plan.marks) for plan in plans] == [

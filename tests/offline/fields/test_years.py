@@ -3,9 +3,11 @@ import pytest
 from yieldstream.offline import read
 from yieldstream.offline.fields import split_fields
 from yieldstream.offline.fields.ground.grounds import Harvested, name_grounds
+from yieldstream.offline.fields.ground.plan import plan_fields
+from yieldstream.offline.fields.ground.survey import survey
 from yieldstream.stream.errors import SettingsError
 
-from tests.logs import log, passes
+from tests.logs import log, passes, save
 from tests.offline.fields.support import FULL, aside, sizes
 
 
@@ -40,11 +42,88 @@ def test_a_column_tells_cuts_apart_only_on_the_same_ground(split):
     assert sizes(split(all=log(*halves, start=None))) == {"A": 2 * FULL}
 
 
-def test_two_harvests_that_nothing_tells_apart_are_warned_of(split):
-    one, two = (log(passes(east=3 * n, seed=n, width_m=8), start=None) for n in (0, 1))
-    assert split(a=one)["a"].warnings == ()
-    assert split(a=one, b=two)["a"].warnings[0].startswith("The passes cover the ground 1.")
-    assert split(a=one.assign(width_m=26))["a"].warnings == ()
+def crosswise(table):
+    return table.assign(x=table.y, y=table.x)
+
+
+SQUARE = {"across": 200, "along": 200, "swath": 9}
+
+
+@pytest.mark.parametrize(
+    "second",
+    [
+        passes(east=3, seed=1, width_m=9, **SQUARE),
+        passes(east=4.5, seed=1, kg_ha=7500, **SQUARE),
+        passes(seed=1, kg_ha=7500, **SQUARE),
+        crosswise(passes(seed=1, **SQUARE)),
+    ],
+    ids=["by the width", "by the level", "on the same lines", "by the tracks"],
+)
+@pytest.mark.parametrize("start", [None, "2024-07-18"])
+def test_an_undated_harvest_of_cut_ground_is_another_field(split, second, start):
+    first, second = log(passes(**SQUARE), start=start), log(second, start=None)
+    fields = split(soy=first, wheat=second)
+    assert [len(field.records) for field in fields.values()] == [len(first), len(second)]
+    assert [field.year for field in fields.values()] == [start and 2024, None]
+    if not start:
+        assert list(fields) == ["soy", "wheat"]
+        loads = {f"wheat {n}": second[n * 440 : (n + 1) * 440] for n in range(5)}
+        for files in ({"a": pd.concat([first, second])}, {"soy": first, **loads}):
+            assert list(sizes(split(**files)).values()) == [len(first), len(second)]
+
+
+@pytest.mark.parametrize("machines", [2, 3, 4])
+@pytest.mark.parametrize("width", [{}, {"width_m": 8}])
+def test_undated_machines_that_take_turns_cut_one_harvest(split, machines, width):
+    tables = (
+        passes(8 * n, across=320, swath=8 * machines, kg_ha=4500 + 400 * n, seed=n, **width)
+        for n in range(machines)
+    )
+    assert len(split(**{f"m{n}": log(table, start=None) for n, table in enumerate(tables)})) == 1
+
+
+def test_ground_that_is_cut_twice_in_one_go_is_warned_of(split):
+    one, two = (passes(east=3 * n, seed=n, width_m=8) for n in (0, 1))
+    assert split(a=log(one))["a"].warnings == ()
+    assert split(a=log(one, two))["a"].warnings[0].startswith("The passes cover the ground 1.")
+    assert split(a=log(one.assign(width_m=26)))["a"].warnings == ()
+
+
+@pytest.mark.parametrize("wrong", ["2023-07-18", "2024-01-07", None])
+def test_a_log_under_a_corrected_date_counts_once(split, wrong):
+    table, other_year = passes(crop="grass"), log(passes(seed=1, across=160), start="2021-07-18")
+    files = {"n 2023": log(table, start=wrong), "north 2024": log(table), "old": other_year}
+    fields = {field.year: field for field in split(**files).values()}
+    assert sorted(fields) == [2021, 2024]
+    assert aside(fields[2024]) == {"duplicate": FULL}
+    used = fields[2024].records["source"][fields[2024].set_aside == 0]
+    assert set(used) == {"north 2024.csv"}
+    assert "count once" in fields[2024].warnings[0]
+
+
+def test_the_later_runs_date_holds_but_a_bare_copy_takes_none_away(tmp_path):
+    first, second = log(passes()), log(passes(), start="2023-07-18")
+    bare = first.drop(columns="time").round({"lon": 6, "lat": 6})
+    digest = survey(read(save(tmp_path, a=first, b=second, c_2022=bare)).records, None)[0]
+    (field,) = plan_fields(digest, None, runs={"a.csv": 1, "b.csv": 2, "c_2022.csv": 3}).fields
+    assert field.year == 2023
+
+
+def test_a_grounds_name_carries_no_crop(split):
+    def years(*crops, field=None):
+        return {
+            f"Q {year} {crop} Harvest": log(
+                passes(seed=year, field=field, crop=field and crop), start=f"{year}-10-10"
+            )
+            for year, crop in enumerate(crops, 2021)
+        }
+
+    assert list(split(**years("Soybean", "Corn", "Soybean"))) == [
+        f"Q Harvest {year}" for year in (2021, 2022, 2023)
+    ]
+    assert list(split(**years("Soybean", "Corn", field="Corn Hill"))) == [
+        f"Corn Hill {year}" for year in (2021, 2022)
+    ]
 
 
 def test_a_name_that_contradicts_the_clock_is_warned_of_and_year_settles_it(split):

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ....stream.arrays import Flags, Indices
-from ..groups import total
+from ..arrays import Flags, Indices
 from .areas import EDGE_CELLS, SMALL_FIELD_RECORDS
-from .cells import FINE
+from .groups import total
+from .lattice import FINE
 from .survey import Patches
 
 
@@ -18,7 +18,7 @@ def rim_of(patches: Patches, inside: Flags, group: Indices) -> Indices:
     found, outside = np.full(len(patches), -1), np.flatnonzero(~inside)
     if not (inside.any() and len(outside)):
         return found
-    keys = FINE.keys(patches.lon, patches.lat, group)
+    keys = patches.keys(group)
     own, targets = keys[outside], keys[inside]
     nearest = np.append(np.flatnonzero(inside), -1)[FINE.nearest(own, targets, EDGE_CELLS)]
     beyond = np.flatnonzero((FINE.nearest(own, targets, 1) < 0) & (patches.grain[outside] > 0))

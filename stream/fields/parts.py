@@ -2,16 +2,16 @@
 
 import numpy as np
 
-from ....stream.arrays import Flags, Indices
-from ..groups import connected, distinct, greatest, mean, numbered, total
+from ..arrays import Flags, Indices
 from .areas import LINK_CELLS, SMALL_FIELD_RECORDS, is_broad
-from .cells import COARSE, FINE, fill_from_nearest
+from .groups import connected, distinct, first_rows, greatest, mean, numbered, total
+from .lattice import COARSE, FINE, fill_from_nearest
 from .survey import Patches
 
 MISLABELLED_SHARE = 0.02
 """A few records count as mislabelled only beside many more. In a tiny file they are a field."""
 _INTERMIXED_SHARE = 0.8
-"""Of two real fields, only the cells along their common edge hold both."""
+"""Parts with this share of their cells in common are one field. Two fields share only an edge."""
 _LEFT_OVER_SHARE = 0.3
 """An operator notices the last field's name within the first laps and passes."""
 
@@ -37,7 +37,7 @@ def cuts_by_ground(patches: Patches, season: Indices, cut: Indices) -> Indices:
     if not cut.any():
         return cut
     cut = crops_by_ground(patches, season, cut).clip(0)
-    cut_again = distinct(numbered(FINE.keys(patches.lon, patches.lat, season)), cut) > 1
+    cut_again = distinct(numbered(patches.keys(season)), cut) > 1
     return np.where(mean(season, cut_again, patches.records) > 0.5, cut, 0)
 
 
@@ -46,7 +46,7 @@ def fields_by_name(
     area: Indices,
     harvest: Indices,
     kind: Indices,
-    file: Indices,
+    outing: Indices,
     name: Indices,
     typed: Flags,
 ) -> Indices:
@@ -59,7 +59,7 @@ def fields_by_name(
     part = np.full(len(patches), -1)
     if named.any():
         part[named] = _trusted_parts(
-            patches[named], *(each[named] for each in (piece, file, name)), typed=typed[named]
+            patches[named], *(each[named] for each in (piece, outing, name)), typed=typed[named]
         )
     parted = total(piece, part >= 0) > 0
     lon, lat = patches.lon[parted], patches.lat[parted]
@@ -71,7 +71,7 @@ def _pieces(patches: Patches, area: Indices, harvest: Indices) -> Indices:
     """Two wheat fields with barley between them share an area, but do not touch."""
     shared = total(harvest) < total(area)
     lon, lat, among = patches.lon[shared], patches.lat[shared], harvest[shared]
-    found = FINE.pieces(FINE.keys(lon, lat, among), LINK_CELLS)
+    found = FINE.pieces(patches.keys(harvest)[shared], LINK_CELLS)
     # A scrap that lies apart, such as a corner cut last, goes with the nearest piece.
     found[total(found, patches.grain[shared]) < 3 * SMALL_FIELD_RECORDS] = -1
     piece = np.zeros_like(harvest)
@@ -80,27 +80,37 @@ def _pieces(patches: Patches, area: Indices, harvest: Indices) -> Indices:
 
 
 def _trusted_parts(
-    patches: Patches, piece: Indices, file: Indices, name: Indices, typed: Flags
+    patches: Patches, piece: Indices, outing: Indices, name: Indices, typed: Flags
 ) -> Indices:
     """Number the named patches by field, with -1 where the name is not that of a field."""
-    lon, lat = patches.lon, patches.lat
-    part = COARSE.pieces(COARSE.keys(lon, lat, numbered(piece, name)), 1)
-    if part.max() + 1 == len(np.unique(piece)):
-        return part
+    part = COARSE.pieces(COARSE.keys(patches.lon, patches.lat, numbered(piece, name)), 1)
+    if (shared := distinct(piece, part) > 1).any():
+        grain = total(part, patches.grain)
+        elsewhere = grain < greatest(numbered(outing, name, patches.year), grain)
+        found = _rival_parts(
+            patches[shared], piece[shared], part[shared], elsewhere[shared], typed[shared]
+        )
+        part[shared] = np.where(found < 0, -1, found + part.max() + 1)
+    return part
+
+
+def _rival_parts(
+    patches: Patches, piece: Indices, part: Indices, mostly_elsewhere: Flags, typed: Flags
+) -> Indices:
+    """Keep those of a piece's several named parts that are fields, and give the others -1."""
+    lon, lat, keys = patches.lon, patches.lat, patches.keys(piece)
     # Names that alternate pass by pass are those of loads or of machines, all in one field.
     typed = total(part, typed) > 0
     intermixed = _intermixed(patches, piece, part) & ~typed
-    part[intermixed] = part.max() + 1 + FINE.pieces(FINE.keys(lon, lat, piece)[intermixed], 1)
+    part[intermixed] = part.max() + 1 + FINE.pieces(keys[intermixed], 1)
 
     # A headland that was cut before the name was set lies around the rest.
     middle = FINE.keys(mean(part, lon), mean(part, lat), piece)
-    keys = FINE.keys(lon, lat, piece)
     hollow = np.isin(middle, keys) & (total(part, keys == middle) == 0)
     headland = hollow & (mean(part, _meets_another(patches, piece, part, 1)) > 0.5)
 
     grain = total(part, patches.grain)
     share = grain / total(piece, patches.grain).clip(1)
-    mostly_elsewhere = grain < greatest(numbered(file, name, patches.year), grain)
     left_over = mostly_elsewhere & (share < _LEFT_OVER_SHARE)
     mislabelled = (grain < SMALL_FIELD_RECORDS) & (share < MISLABELLED_SHARE)
     of_loads = (_intermixed(patches, piece, part) | headland) & ~typed
@@ -113,18 +123,18 @@ def _intermixed(patches: Patches, piece: Indices, part: Indices) -> Flags:
         mean(part, _meets_another(patches, piece, part, reach)) > _INTERMIXED_SHARE
         for reach in (0, 1)
     )
-    narrow = mean(part, is_broad(patches, FINE.keys(patches.lon, patches.lat, part))) < 0.5
+    narrow = mean(part, is_broad(patches, patches.keys(part))) < 0.5
     return among | (along & narrow)
 
 
 def _meets_another(patches: Patches, piece: Indices, part: Indices, reach: int) -> Flags:
     """Where a patch has another part within `reach` cells."""
-    cells, cell = np.unique(FINE.keys(patches.lon, patches.lat, piece), return_inverse=True)
+    cells, cell = np.unique(patches.keys(piece), return_inverse=True)
     only_part = np.zeros(len(cells), dtype=np.intp)
     only_part[cell] = part
     only_part[cell[only_part[cell] != part]] = -1
     meets = only_part < 0
-    for place in FINE.around(cells, cells, reach):
+    for _, place in FINE.around(cells, cells, reach):
         meets |= (place >= 0) & (only_part[place] != only_part)
     return meets[cell]
 
@@ -138,6 +148,6 @@ def _joined_across_gaps(
     )
     lon, lat, among = patches.lon[own_name], patches.lat[own_name], part[own_name]
     near = COARSE.pieces(COARSE.keys(lon, lat, numbered(kind, name)[own_name]), 1)
-    first = np.unique(near, return_index=True)[1][near]
+    first = first_rows(near)[near]
     across = area[own_name] != area[own_name][first]
     return connected(part.max() + 1, among[across], among[first][across])[part]

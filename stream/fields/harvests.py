@@ -1,22 +1,22 @@
-"""Tell one area's harvests apart in time, though clocks may be wrong."""
+"""Is this the same harvest? Tell one area's harvests apart in time, though clocks may be wrong."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from ....stream.arrays import Flags, Floats, Indices
-from ..groups import numbered, rows_by
+from ..arrays import Flags, Floats, Indices
 from .areas import SMALL_FIELD_RECORDS
-from .cells import FINE, Keys
+from .groups import numbered, rows_by
+from .lattice import Keys, among, sorted_cells
 from .parts import MISLABELLED_SHARE
 from .survey import Patches
 
-_PAUSE_DAYS = 20
+PAUSE_DAYS = 20
 """Work that goes on sooner than this is the same harvest, also over New Year. Forage needs longer
 to grow again."""
 _YEAR_DAYS = 365.25
-_SEASON_DAYS = 75
-"""From an early barley to a late corn: harvests this close in the calendar are a year apart."""
+_NEXT_SEASON_DAYS = 290
+"""From a late corn to next year's early barley. No corner is left standing for longer."""
 _GRAIN_DAYS = 100
 """Forage is cut again within weeks; no grain ripens sooner than this."""
 _GPS_ROLLOVER_DAYS = 1024 * 7
@@ -31,7 +31,7 @@ class _Period(NamedTuple):
     rows: Indices
     year: int
     day: float
-    """The mean, since 1970. NaN where only the year is known."""
+    """The mean day, since 1970. It is NaN where only the year is known."""
     year_overruled: bool
     grain: float
     is_grain_crop: bool
@@ -48,34 +48,34 @@ def find_seasons(
     """Number the patches by area and season, and give each its season's year."""
     season, year = np.zeros_like(area), patches.year.copy()
     for rows in rows_by(area):
-        if np.ptp(patches.day[rows]) != 0 or np.ptp(year[rows]) != 0:
+        if not (np.ptp(patches.day[rows]) <= PAUSE_DAYS and np.ptp(year[rows]) == 0):
             periods = _periods(patches[rows], is_grain_crop[rows], year_overruled[rows])
-            season[rows], year[rows] = _seasons(periods, file[rows])
+            season[rows], year[rows] = _seasons(periods, file[rows], patches.records[rows])
     return numbered(area, season), year
 
 
 def _periods(patches: Patches, is_grain_crop: Flags, year_overruled: Flags) -> list[_Period]:
-    """The most believable first: those with a running clock, by size."""
+    """An area's periods, the most believable first: those with a running clock, by size."""
     days = np.unique(patches.day[~np.isnan(patches.day)])
-    resumed = days[1:][np.diff(days) > _PAUSE_DAYS]
+    resumed = days[1:][np.diff(days) > PAUSE_DAYS]
     by_day = np.searchsorted(resumed, patches.day, "right")
     period = np.where(np.isnan(patches.day), -patches.year, by_day)
     periods = [
         _Period(
             rows=rows,
             year=int(patches.year[rows].min()),
-            day=patches.day[rows].mean(),
+            day=float(np.average(patches.day[rows], weights=patches.records[rows])),
             year_overruled=bool(year_overruled[rows].any()),
             grain=patches.grain[rows].sum(),
             is_grain_crop=bool(is_grain_crop[rows].any()),
-            cells=FINE.keys(patches.lon[rows], patches.lat[rows]),
+            cells=patches.cell[rows],
         )
         for rows in (np.flatnonzero(period == n) for n in np.unique(period[~np.isnan(period)]))
     ]
     return sorted(periods, key=lambda period: (period.after_reset, -period.grain))
 
 
-def _seasons(periods: list[_Period], file: Indices) -> tuple[Indices, Floats]:
+def _seasons(periods: list[_Period], file: Indices, records: Floats) -> tuple[Indices, Floats]:
     season = np.full(len(file), -1)
     leading: list[_Period] = []
     for period in periods:
@@ -87,7 +87,7 @@ def _seasons(periods: list[_Period], file: Indices) -> tuple[Indices, Floats]:
     # Undated records go with the rest of their file, or else with the largest harvest.
     for number in np.unique(file[season < 0]):
         dated = (file == number) & (season >= 0)
-        season[(file == number) & ~dated] = np.bincount(season[dated], minlength=1).argmax()
+        season[(file == number) & ~dated] = np.bincount(season[dated], records[dated], 1).argmax()
     years: list[float] = [leader.year for leader in leading]
     return season, np.array(years or [np.nan], dtype=float)[season]
 
@@ -98,22 +98,24 @@ def _is_another_harvest(period: _Period, larger: _Period) -> bool:
         period.grain < min(SMALL_FIELD_RECORDS, MISLABELLED_SHARE * larger.grain)
         # Monitors of the first years after 2000 are real, so only a later harvest shows a reset.
         or (period.after_reset and larger.year > _LAST_RESET_YEAR + 3)
-        or abs(days - _GPS_ROLLOVER_DAYS) < _PAUSE_DAYS
+        or abs(days - _GPS_ROLLOVER_DAYS) < PAUSE_DAYS
     ):
         return False
     if np.isnan(days):
         return period.year != larger.year
-    years = round(days / _YEAR_DAYS)
-    days_in_calendar = abs(days - years * _YEAR_DAYS)
     if period.year_overruled or larger.year_overruled:
         if period.year != larger.year:
             return True
-        days = days_in_calendar
-    elif years > 0 and days_in_calendar < _SEASON_DAYS:
+        days = abs(days - round(days / _YEAR_DAYS) * _YEAR_DAYS)
+    elif days > _NEXT_SEASON_DAYS:
         return True
-    # A wet corner that was left for later shares its cells with the rest, but only a few of them.
-    cut_again = (
-        np.isin(period.cells, larger.cells).mean() > 0.8
-        and np.isin(larger.cells, period.cells).mean() > 0.2
-    )
-    return bool(cut_again and days > (_GRAIN_DAYS if period.is_grain_crop else _PAUSE_DAYS))
+    has_regrown = days > (_GRAIN_DAYS if period.is_grain_crop else PAUSE_DAYS)
+    return bool(has_regrown and covers_again(period.cells, larger.cells))
+
+
+def covers_again(cells: Keys, earlier: Keys) -> bool:
+    """Whether work lies on earlier work's ground, and on more of it than a wet corner would."""
+    cells, earlier = sorted_cells(cells), sorted_cells(earlier)
+    smaller, larger = sorted([len(cells), len(earlier)])
+    shared = among(cells, earlier).sum()
+    return bool(shared > 0.8 * smaller and shared > 0.2 * larger)

@@ -1,14 +1,13 @@
 """Where to list the records that are no part of any harvested area: turns, roads and strays."""
 
 import numpy as np
-import pandas as pd
 
-from ....stream.arrays import Flags, Floats, Indices, Reasons
-from ....stream.geo import offsets_m
-from ....stream.reasons import Reason
-from ..groups import mean, numbered, total
+from ..arrays import Flags, Floats, Indices, Reasons
+from ..geo import offsets_m
+from ..reasons import Reason
 from .areas import EDGE_CELLS
-from .cells import COARSE, FINE, fill_from_nearest
+from .groups import mean, numbered, total
+from .lattice import COARSE, FINE, fill_from_nearest
 from .survey import Patches, State
 
 _TRAIL_RECORDS = 10
@@ -16,20 +15,26 @@ _TRAIL_RECORDS = 10
 
 
 def assign_unharvested(
-    patches: Patches, field: Indices, file: Indices, excluded: Flags
+    patches: Patches, field: Indices, file: Indices, outing: Indices, kind: Indices, excluded: Flags
 ) -> tuple[Indices, Reasons]:
     """Turns and stops go with the field that they lie on. All else is set aside, under the field
-    nearest in time or else in space. `excluded` patches are outside the user's boundaries."""
+    nearest in time or else in space. `excluded` patches are outside the user's boundaries.
+
+    Patches of one `kind` have the same name, crop and cut.
+    """
     on, placed = field >= 0, patches.state != State.UNPLACED
     field = field.copy()
     lon, lat = np.nan_to_num(patches.lon), np.nan_to_num(patches.lat)
-    # The nearest field is sought in the same day's log, then in the same file, then in any.
-    for group in (numbered(patches.label, patches.day), file, np.zeros_like(file)):
+    # The nearest field is sought in the same day's work of the same kind, then in the same
+    # outing, then in any.
+    for group in (numbered(outing, patches.day, kind), outing, np.zeros_like(file)):
+        if (field[placed & ~excluded] >= 0).all():
+            break
         if (patches.boundary >= 0).any():
             rows = (on | (field < 0)) & (patches.boundary >= 0)
             among = numbered(group, patches.boundary)[rows]
             field[rows] = fill_from_nearest(field[rows], lon[rows], lat[rows], among)
-        keys = FINE.keys(lon, lat, group)
+        keys = patches.keys(group)
         for states, reach in (
             (patches.state == State.FAST, 1),
             (patches.state > State.FAST, EDGE_CELLS),
@@ -44,10 +49,12 @@ def assign_unharvested(
     set_aside[off] = _road_or_stray(patches[off])
     if field.max() == 0:
         return np.zeros_like(field), set_aside
-    # By the file's own clock, by any clock that knows the date, and by the row in the file.
+    # The outing's clock decides, or else the file's own, any that knows the date, or the row.
+    dated_s = np.where(np.isnan(patches.day), np.nan, patches.time_s)
     for order, group in (
+        (dated_s, outing),
         (patches.time_s, file),
-        (np.where(np.isnan(patches.day), np.nan, patches.time_s), np.zeros_like(file)),
+        (dated_s, np.zeros_like(file)),
         (np.where(on | ~placed, patches.record, np.nan), file),
     ):
         if (field < 0).any():
@@ -69,12 +76,16 @@ def _road_or_stray(patches: Patches) -> Indices:
 def _fill_from_nearest_in_order(
     field: Indices, known: Flags, order: Floats, group: Indices
 ) -> Indices:
-    table = pd.DataFrame({"order": order, "group": group, "field": field})
-    table = table[np.isfinite(order)].sort_values("order", kind="stable")
-    missing = table[table["field"] < 0].drop(columns="field")
-    found = pd.merge_asof(
-        missing, table[known[table.index]], on="order", by="group", direction="nearest"
-    )
+    """Give each -1 the field of its group's `known` patch that is nearest in `order`."""
+    rows = np.flatnonzero(np.isfinite(order) & (known | (field < 0)))
+    rows = rows[np.isin(group[rows], group[field < 0])]
+    rows = rows[np.lexsort((order[rows], group[rows]))]
+    missing, anchors = np.flatnonzero(field[rows] < 0), np.flatnonzero(known[rows])
     field = field.copy()
-    field[missing.index] = found["field"].fillna(-1).to_numpy(dtype=np.intp)
+    if len(anchors):
+        later = np.searchsorted(anchors, missing)
+        sides, own = rows[anchors.take([later - 1, later], mode="clip")], rows[missing]
+        apart = np.where(group[sides] == group[own], np.abs(order[sides] - order[own]), np.inf)
+        nearest = np.where(apart[0] <= apart[1], *sides)
+        field[own] = np.where(np.isfinite(apart.min(axis=0)), field[nearest], -1)
     return field
