@@ -134,7 +134,8 @@ def history_sentence(history: Entry) -> str:
     subject = f"The harvest {span}" if len(years) == 1 else f"{len(years)} harvests {span}"
     if abs(narrower) < 0.005:
         return f"{subject} made no difference to the intervals."
-    return f"{subject} made the intervals {abs(narrower):.0%} {'narrower' if narrower > 0 else 'wider'}."
+    change = "narrower" if narrower > 0 else "wider"
+    return f"{subject} made the intervals {abs(narrower):.0%} {change}."
 
 
 def reasons(not_estimated: Sequence[Entry], units: Units) -> list[str]:

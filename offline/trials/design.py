@@ -221,15 +221,22 @@ def _blank_warning(table: pd.DataFrame, factor: Factor, is_blank: Flags) -> str:
 
 
 def _harvest_years(file: DesignFile) -> list[int]:
-    """Find a file's year in a column of years or dates, or else in its name."""
-    for column in file.table:
-        own = set(words(column))
-        if own & (_YEAR_WORDS | _DATE_WORDS) and len(cells := file.table[column].dropna()):
-            text = str(cells.iloc[len(cells) // 2])
-            if years := years_in(text.removesuffix(".0")):
-                # Only an ISO date shows its month for sure.
-                month = re.match(r"\d{4}[-/](\d\d)[-/]", text)
-                is_autumn = int(month[1]) >= _FIRST_AUTUMN_MONTH if month else not own & _YEAR_WORDS
-                is_season = re.fullmatch(r"\d{4}[-/]\d\d", text)
-                return [*years, years[0] + 1] if is_autumn or is_season else years
+    """Return the harvests that a file can be for, by a column of years or dates, or by its name."""
+    for name, column in file.table.items():
+        own, cells = set(words(str(name))), column.dropna()
+        is_year = bool(own & _YEAR_WORDS)
+        if len(cells) and (is_year or (own & _DATE_WORDS and cells.dtype.kind not in "fiu")):
+            text = str(cells.iloc[len(cells) // 2]).removesuffix(".0")
+            if years := years_in(text):
+                # A season such as 2023/24 ends in the next year, as does the crop of an autumn.
+                runs_on = re.fullmatch(r"\d{4}[-/]\d\d", text) if is_year else _may_be_autumn(text)
+                return [*years, years[0] + 1] if runs_on else years
     return years_in(file.name)
+
+
+def _may_be_autumn(date: str) -> bool:
+    """Tell whether a date can be in the second half of its year, in any order of day and month."""
+    numbers = [int(run) for run in re.findall(r"\d+", date)[:3]]
+    months = numbers[1:2] if numbers[0] > 31 else numbers[:2]
+    months = [number for number in months if number <= 12]
+    return not months or max(months) >= _FIRST_AUTUMN_MONTH or bool(re.search("[a-z]{2}", date))

@@ -125,9 +125,12 @@ def _amounts(name: str, texts: list[str]) -> tuple[Floats, str] | None:
     units = {re.sub(r"s?(per)?(ha|ac|acre)?$", "", squeezed(text)) for text in after} - {""}
     if len(prefixes) > 1 or len(units) > 1 or np.isnan(list(numbers.values())).any():
         return None
-    # Without a sign of a rate, "P1197" and "Product 2" are names.
-    if prefixes and not (units or RATE_NAME.search(squeezed(name)) or 0 in numbers.values()):
-        return None
+    if prefixes and not units:
+        # "N50" is a rate, but "N1" is a level's code and "P1197" a variety.
+        distinct = np.unique(list(numbers.values()))
+        is_likely = prefixes == {"n"} or RATE_NAME.search(squeezed(name)) or 0 in distinct
+        if _is_numbering(distinct) or not is_likely:
+            return None
     amounts = [numbers.get(text, 0.0) if text else np.nan for text in texts]
     return np.array(amounts), max(after, key=len)
 
@@ -135,8 +138,8 @@ def _amounts(name: str, texts: list[str]) -> tuple[Floats, str] | None:
 def _without_replicates(texts: list[str], cell: Indices, is_log: bool) -> list[str] | None:
     """Return the names without their replicates, or `None` if they do not carry any.
 
-    A number is a replicate where two names or more come in numbered series, unless the numbered
-    names are themselves repeated over the plots, as the treatments A1, A2, B1 and B2 would be.
+    Numbers are replicates where two names or more come in series that count from one, unless the
+    numbered names are themselves repeated over the plots, as treatments A1, A2, B1 and B2 would be.
     """
     names = {text.casefold() for text in texts if text}
     is_repeated = not is_log and 2 * len(names) <= (np.array(texts) != "")[cell].sum()
@@ -146,8 +149,9 @@ def _without_replicates(texts: list[str], cell: Indices, is_log: bool) -> list[s
         pairs = {(s.casefold(), t.casefold()) for s, t in zip(stems, texts, strict=True) if t}
         series = sorted(Counter(stem for stem, _ in pairs).values(), reverse=True)
         is_marked = all(match["word"] for match in found.values())
-        least = 3 if is_repeated and not is_marked else 2
-        if len(series) > 1 and series[1] >= least:
+        counts = {match["count"].lower().lstrip("0") for match in found.values()}
+        is_series = not is_repeated and counts & {"1", "2", "a", "101"}
+        if len(series) > 1 and series[1] > 1 and (is_marked or is_series):
             return stems
     return None
 
@@ -183,14 +187,17 @@ def _control_rank(name: str) -> int:
     return next((rank for rank, holds in enumerate(tests) if holds), len(tests))
 
 
+def _is_numbering(distinct: Floats) -> bool:
+    return distinct[:1].tolist() in ([0], [1]) and bool((np.diff(distinct) == 1).all())
+
+
 def _numeric_factor(
     name: str, amounts: Floats, unit: str, points_m: Floats | None
 ) -> tuple[Indices, Factor]:
     known = amounts[np.isfinite(amounts)]
     distinct, has_targets = np.unique(known), True
-    is_numbering = distinct[:1].tolist() in ([0], [1]) and bool((np.diff(distinct) == 1).all())
     is_called_rate = bool(unit or RATE_NAME.search(squeezed(name)))
-    is_rate = is_called_rate or not (is_numbering or VARIETY_NAME.search(squeezed(name)))
+    is_rate = is_called_rate or not (_is_numbering(distinct) or VARIETY_NAME.search(squeezed(name)))
     if is_rate:
         # Planned rates are repeated exactly, and measured ones seldom are.
         is_measured = 2 * len(distinct) > len(known)

@@ -50,7 +50,7 @@ class Posterior(NamedTuple):
 
 
 def covariances(places_m: Sequence[Vectors]) -> Iterator[Floats]:
-    """Yield the grid of covariances. Each plot's places are metres along + i × across the passes."""
+    """Yield the grid of covariances. A plot's places are metres along + i × across the passes."""
     each = int(np.clip(_MAX_POINTS // len(places_m), 1, _POINTS_PER_PLOT))
     middles = (np.arange(each) + 0.5) / each
     points_m = np.concatenate([own[(middles * len(own)).astype(int)] for own in places_m])

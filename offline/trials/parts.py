@@ -20,8 +20,12 @@ from .factors import Factor
 from .history import expected_yields
 from .plots import Plots, find_plots
 
-_UNEVEN_CLEANING = 0.25
-"""Warn if the shares of two treatments' records that cleaning removed differ by more than this."""
+_OUTLIERS = (
+    *(Reason.BELOW_MINIMUM, Reason.GLOBAL_LOW, Reason.LOCAL_LOW),
+    *(Reason.ABOVE_MAXIMUM, Reason.GLOBAL_HIGH, Reason.LOCAL_HIGH),
+)
+_UNEVEN_CLEANING = 0.2
+"""Warn if the shares of outliers in two treatments' records differ by more than this."""
 _LEAST_RECORDS = 50
 
 
@@ -93,7 +97,7 @@ def _cleaning_warnings(cleaned: CleanedField, design: Design) -> list[str]:
     treatments, warnings = cleaned.field.treatments, []
     assert treatments is not None
     judged = (treatments >= 0) & (cleaned.field.raw_kg_ha > 0)
-    is_removed = cleaned.reasons[judged] != Reason.KEPT
+    is_removed = np.isin(cleaned.reasons[judged], _OUTLIERS)
     for factor, own in zip(design.factors, design.values_of(treatments[judged]).T, strict=True):
         counts = np.bincount(own, minlength=len(factor.values))
         shares = np.bincount(own, is_removed, len(counts)) / np.maximum(counts, 1)
@@ -102,8 +106,8 @@ def _cleaning_warnings(cleaned: CleanedField, design: Design) -> list[str]:
             worst = factor.label(factor.values[np.nanargmax(shares)])
             warnings.append(
                 f"Cleaning removed {np.nanmax(shares):.0%} of the records of {factor.name} "
-                f"{worst}, and only {np.nanmin(shares):.0%} of another treatment's. See why "
-                "with `yieldstream review`, and keep those that are sound."
+                f"{worst} as outliers, and only {np.nanmin(shares):.0%} of another "
+                "treatment's. Keep those that are sound with `yieldstream review`."
             )
     return warnings
 

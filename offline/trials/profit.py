@@ -40,22 +40,25 @@ def read_prices(
     if not (0 < crop_price < math.inf and all(0 <= price < math.inf for price in named.values())):
         raise SettingsError("the crop's price must be above 0, and an input's 0 or more")
     prices = Prices(crop_price, {}, {})
-    meant = [(*_priced(factors, name), price) for name, price in named.items()]
-    # A treatment's own price overrules its factor's, in whichever order they were given.
-    for factor, value, price in sorted(meant, key=lambda each: each[1] is not None):
+    for name, price in named.items():
+        factor, value = _priced(factors, name)
         costs = prices.costs.setdefault(factor.name, np.full(len(factor.values), np.nan))
         if value is not None:
             costs[value] = price
         elif factor.is_rate:
             costs[:], prices.per_unit[factor.name] = price * np.array(factor.values), price
-        else:
-            costs[np.arange(len(costs)) != factor.control] = price
+        # The price might be for one unit of a treatment such as "100 kg".
+        elif len(costs) == 2 and not any(map(str.isdigit, str(factor.values))):
+            costs[1 - factor.control] = price
     for factor in (each for each in factors if each.name in prices.costs):
         costs = prices.costs[factor.name]
         costs[factor.control] = np.nan_to_num(costs[factor.control])
         if np.isnan(costs).any():
             value = factor.values[np.isnan(costs).argmax()]
-            raise SettingsError(f"--input-price: also give the cost of {value}, as {value}=PRICE")
+            raise SettingsError(
+                f"--input-price: {factor.name} is no rate, so give each treatment's cost on a "
+                f"hectare or acre, as in '{value}=PRICE'"
+            )
     return prices
 
 

@@ -26,8 +26,8 @@ _FIELD_COLOUR = "#e4e7e1"
 
 
 def trial_page(summary: Mapping[str, Any], trials: Sequence[Trial], factors: list[Factor]) -> str:
-    """The latest year comes first. The run's warnings stand beside the first answer."""
-    trials = sorted(trials, key=lambda trial: -(trial.about["year"] or 0))
+    """The latest trial with an answer comes first, and the run's warnings stand beside it."""
+    trials = sorted(trials, key=lambda t: (not t.findings.effects, -(t.about["year"] or 0)))
     sections = [
         _section(trial, factors, summary["warnings"] if trial is trials[0] else [])
         for trial in trials
