@@ -10,10 +10,10 @@ from scipy.spatial import KDTree
 from ...stream.arrays import Flags, Floats, Indices
 from ...stream.corrections.pipeline import UNORDERED
 from ...stream.corrections.windows import median_of
+from ...stream.fields.groups import numbered
 from ...stream.limits import MAX_WIDTH_M, USUAL_WIDTH_M, is_plausible_width
 from ...stream.reasons import Reason
 from ..fields.ground.boundaries import Boundaries
-from ..fields.groups import numbered
 from ..model.cleaned import CleanedField
 from ..model.field import Field
 from ..model.polygons import in_metres

@@ -12,9 +12,9 @@ import shapely
 
 from ...stream.arrays import Flags, Indices
 from ...stream.errors import InputError, SettingsError
+from ...stream.fields.years import years_in
 from ...stream.geo import METRES_PER_DEGREE, offsets_m
 from ...stream.words import squeezed, words
-from ..fields.ground.years import years_in
 from .factors import RATE_NAME, VARIETY_NAME, Factor, Treatment, read_factor, with_controls
 
 _LEAST_PLOT_M2 = 200.0

@@ -11,7 +11,7 @@ from scipy.linalg import block_diag
 
 from ...stream.arrays import Flags, Floats, Indices
 from ...stream.corrections.gains.levelling import NIGHT_S
-from ..fields.groups import connected, numbered, rows_by
+from ...stream.fields.groups import connected, numbered, rows_by
 from ..model.cleaned import CleanedField
 from ..model.field import Field
 from .assignment import LEAD_IN_M, LEAD_OUT_M, TrialRecords, Vectors

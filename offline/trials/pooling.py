@@ -5,8 +5,8 @@ from itertools import combinations
 import numpy as np
 from scipy.spatial import KDTree
 
+from ...stream.fields.groups import connected, rows_by
 from ...stream.geo import offsets_m
-from ..fields.groups import connected, rows_by
 from .parts import Part
 from .plots import Plots, pooled
 
