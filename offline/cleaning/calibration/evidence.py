@@ -13,6 +13,7 @@ from ...model.cleaned import CleanedField
 from ...model.field import Field
 from ..weighed import basis_moisture_pct
 from .grain import RecordGrain, moments_s, record_grain
+from .unlogged import UnloggedWork, unlogged_work
 
 PAUSE_S = 600.0
 """A longer pause in a machine's log ends a span of work."""
@@ -57,6 +58,8 @@ class LoadShare(TypedDict):
     reading_s: float
     """What was added to the ticket's times to settle a date that it leaves open."""
     mass_kg: float
+    unlogged_kg: float
+    """The estimated grain of breaks in the log. It is part of the mass."""
     levelling: float
     duration_s: float
     flow_kg_s: float | None
@@ -156,12 +159,13 @@ class _Measurer:
         works = {work["name"]: work for work in _machines_at_work(self.field)}
         for number, rows in enumerate(self.rows):
             work, time_s = works[self.machines[number]], self.time_s[rows]
+            unlogged = unlogged_work(self.cleaned, self.grain, rows) if loads else None
             for load in loads:
                 for reading, reading_s in _readings(load, work, self.evidence["name"]):
                     by_name = reading.start_s is None
                     own = rows[self._has_name(load)[rows] if by_name else reading.covers(time_s)]
-                    if len(own):
-                        share = self._share(own, first + number, reading_s)
+                    if len(own) and unlogged:
+                        share = self._share(own, first + number, reading, reading_s, unlogged)
                         self.evidence["loads"].setdefault(load.key, []).append(share)
 
     def _days(self) -> Iterator[DayWork]:
@@ -185,19 +189,26 @@ class _Measurer:
         grain = self.grain
         return cut_grain(grain.grain_kg[rows], grain.flow_kg_s[rows], self.moisture_pct[rows])
 
-    def _share(self, rows: Indices, day: int, reading_s: float) -> LoadShare:
+    def _share(
+        self, rows: Indices, day: int, load: Load, reading_s: float, unlogged: UnloggedWork
+    ) -> LoadShare:
         cut, time_s = self._cut(rows), self.time_s[rows]
         time_s = time_s[np.isfinite(time_s)]
+        span_s = [float(time_s.min()), float(time_s.max())] if len(time_s) else None
+        unlogged_kg = 0.0
+        if span_s:
+            unlogged_kg = unlogged.mass_kg(load.start_s or span_s[0], load.end_s or span_s[1])
         return LoadShare(
             day=day,
             reading_s=reading_s,
-            mass_kg=cut.mass_kg,
+            mass_kg=cut.mass_kg + unlogged_kg,
+            unlogged_kg=unlogged_kg,
             levelling=float(self.grain.levelling[rows[0]]),
             duration_s=cut.duration_s,
             flow_kg_s=cut.flow_kg_s,
             moisture_pct=cut.moisture_pct,
             basis_pct=self.basis_pct,
-            span_s=[float(time_s.min()), float(time_s.max())] if len(time_s) else None,
+            span_s=span_s,
         )
 
     def _has_name(self, load: Load) -> Flags:

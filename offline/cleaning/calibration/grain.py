@@ -30,6 +30,8 @@ class RecordGrain(NamedTuple):
     """What levelling divided its yield by."""
     pixel: Indices
     """Its place on the map. It means nothing for a record that cut no ground."""
+    stretch: float
+    """The map's mass over the sum of yield × ground of the records, by which `grain_kg` is scaled."""
 
 
 def record_grain(cleaned: CleanedField) -> RecordGrain:
@@ -46,13 +48,12 @@ def record_grain(cleaned: CleanedField) -> RecordGrain:
     mapped_kg_ha = np.nan_to_num(cleaned.map.yield_kg_ha.ravel()[pixel], nan=mean_kg_ha)
     kept = (cleaned.reasons == Reason.KEPT) & np.isfinite(cleaned.yield_kg_ha)
     grain_kg = cut_ha * np.where(kept, cleaned.yield_kg_ha, mapped_kg_ha)
-    logged_ha = cleaned.area_ha - cleaned.estimates.get("filled_ha", 0)
-    grain_kg *= mean_kg_ha * logged_ha / (grain_kg.sum() or 1)
+    stretch = ((cleaned.mass_kg or 0) - cleaned.filled_kg) / (grain_kg.sum() or 1)
     levelling = levelling_gains(cleaned)
     with np.errstate(divide="ignore", invalid="ignore"):
         flow_kg_s = cut_ha * mapped_kg_ha * levelling / _intervals_s(field)
     flow_kg_s[~np.isfinite(flow_kg_s) | (flow_kg_s <= 0)] = np.nan
-    return RecordGrain(grain_kg, flow_kg_s, levelling, pixel)
+    return RecordGrain(grain_kg * stretch, flow_kg_s, levelling, pixel, stretch)
 
 
 def levelling_gains(cleaned: CleanedField) -> Floats:

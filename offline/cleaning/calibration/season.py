@@ -290,6 +290,7 @@ class _Season:
             duration_s=sum(share.cut["duration_s"] for share in shares),
             flow_kg_s=math.exp(log_flow) if flows else None,
             timing_variance_s2=load.timing_variance_s2,
+            unlogged_kg=sum(share.cut["unlogged_kg"] for share in shares),
         )
         return _Matched(load, measured, main, sorted({share.place for share in shares}))
 

@@ -36,13 +36,15 @@ DRIFT_SD, DRIFT_S = 0.017, 3_600.0
 RUNNING_VARIANCE_S = 0.2
 """Over a load's duration, the variance of the errors that run on along a pass. Real passes of two
 minutes differ from their neighbours by 3 to 8%."""
+UNLOGGED_ERROR = 0.5
+"""The relative error of the grain that is estimated for a break in the log."""
 PRIOR_LOADS = 4
 """The expected scatter of the loads counts as much as this many measured ones."""
 FULL_WEIGHT_ERRORS, OUTLIER_ERRORS = 1.5, 3.5
 """A load counts less from the first of these distances, and is left out beyond the second."""
 BEND_SD, CLEAR_BEND_ERRORS = 0.2, 2.0
 LEAST_FLOW_SPREAD, LEAST_CURVE_LOADS = 0.15, 4
-"""A curve needs this standard deviation of the log flows, over this many loads."""
+"""A curve needs this many loads, whose log flows have this deviation without any one of them."""
 CURVE_REACH = 1.5
 """The curve is followed to this factor beyond the loads' flows, and is level from there on."""
 _ROUNDS = 6
@@ -71,6 +73,8 @@ class MeasuredLoad(NamedTuple):
     duration_s: float
     flow_kg_s: float | None = None
     timing_variance_s2: float = 0.0
+    unlogged_kg: float = 0.0
+    """The part of `logged_kg` that is only estimated, for breaks in the log."""
 
 
 class SeamRatio(NamedTuple):
@@ -188,6 +192,11 @@ def _fit_linked(
     }, believed
 
 
+def _least_spread(values: Floats) -> float:
+    """The standard deviation without the most extreme value, which may be a mistyped load's."""
+    return float(np.delete(values, np.abs(values - values.mean()).argmax()).std())
+
+
 class _Posterior(NamedTuple):
     mean: Floats
     covariance: Floats
@@ -255,6 +264,7 @@ class _Model:
         timing = np.array([load.timing_variance_s2 for load in self.loads]) / duration_s**2
         expected = SCALE_ERROR**2 + timing + RUNNING_VARIANCE_S / duration_s
         expected += DRIFT_SD**2 / (1 + duration_s / DRIFT_S)
+        expected += np.square([UNLOGGED_ERROR * e.unlogged_kg / e.logged_kg for e in self.loads])
         variance, scatter, distance = expected, 1.0, np.zeros(len(expected))
         for _ in range(_ROUNDS):
             residual, of_others = self._left_out(self.solve(variance, bent), variance)
@@ -269,7 +279,10 @@ class _Model:
         """For each machine, whether its loads' flows differ enough to show a curve."""
         flows = (self._flows(machine, believed) for machine in range(len(self.usual_flow)))
         return np.array(
-            [len(own) >= LEAST_CURVE_LOADS and own.std() >= LEAST_FLOW_SPREAD for own in flows]
+            [
+                len(own) >= LEAST_CURVE_LOADS and _least_spread(own) >= LEAST_FLOW_SPREAD
+                for own in flows
+            ]
         )
 
     def curve(self, machine: int, posterior: _Posterior, believed: Flags) -> Curve:
