@@ -8,7 +8,8 @@ import numpy as np
 from yieldstream.firmware_sim.harvest import simulate
 from yieldstream.firmware_sim.scenario import Scenario
 from yieldstream.offline import zones
-from yieldstream.offline.zoning.ground import ZoneSettings, study_ground
+from yieldstream.offline.zoning.ground import study_ground
+from yieldstream.offline.zoning.rates import ZoneSettings
 
 from benchmarks.figure import COMMAND, DATA, Figure, seconds
 from tests.offline.zoning.support import years_of

@@ -1,21 +1,21 @@
 """A ground's results as files for a GIS and a spreader's terminal."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import shapely
 
-from ...stream.geo import to_degrees
+from ..model.shapes import in_degrees
 from ..outputs.records import write_layer, write_raster
 from .ground import Ground
+from .pattern import spread
 
 
 def write_expected(path: Path, ground: Ground) -> None:
     bands = {
         "expected_relative_yield": ground.expected,
-        "spread_over_years": ground.spread,
+        "spread_over_years": spread(ground.years),
         "years_cut": (ground.years.weight > 0).sum(axis=0),
     }
     rasters = {name: ground.stack.raster(values) for name, values in bands.items()}
@@ -24,9 +24,8 @@ def write_expected(path: Path, ground: Ground) -> None:
 
 
 def write_zones(path: Path, ground: Ground) -> None:
-    """One multipolygon for each zone, in WGS 84. Column names fit a shapefile's 10 letters."""
+    """Write a multipolygon for each zone, in WGS 84. Column names fit a shapefile's 10 letters."""
     zones = ground.zones
-    project: Any = to_degrees(ground.stack.grid.epsg).transform
     columns = {
         "zone": pa.array([zone.number for zone in zones], pa.int32()),
         "name": [zone.name for zone in zones],
@@ -38,5 +37,5 @@ def write_zones(path: Path, ground: Ground) -> None:
     for label in ground.labels:
         yields = np.array([zone.yield_kg_ha[label] for zone in zones], float).round()
         columns["kg_ha_"[: 10 - len(label)] + label] = pa.array(yields, from_pandas=True)
-    shapes = shapely.transform([zone.outline for zone in zones], project, interleaved=False)
+    shapes = in_degrees([zone.outline for zone in zones], ground.stack.grid.epsg)
     write_layer(path, pa.table(columns | {"geometry": shapely.to_wkb(shapes)}), "MultiPolygon")

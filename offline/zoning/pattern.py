@@ -1,20 +1,30 @@
 """The part of a field's yield pattern that repeats over the years, and how well it predicts."""
 
+from collections.abc import Callable, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 from scipy import fft, special
 
-from ...stream.arrays import Floats, Indices
+from ...stream.arrays import Flags, Floats, Indices
+from .patches import smoothed
 from .stack import Stack
 
 _USUAL_REPEATABILITY = 0.5
-"""For a single year, which cannot tell its own. Two real years correlate at about this."""
+"""Assumed where only one year is known. Two real years correlate at about this."""
 _FITTING_ROUNDS = 30
 """A round removes at least a fifth of a mean's error, where a fifth of the ground is shared."""
 _LEAST_SHARED_PIXELS = 25
 """A quarter of a hectare. Two years that share less say nothing about each other."""
+_LEAST_YEARS_FOR_STABILITY = 3
+"""With two years, one bad year would make ground unstable."""
+_RANDOM_RANK_SPREAD = 12**-0.5
+"""The standard deviation of a rank from 0 to 1 that is drawn anew each year."""
+_LEAST_SWING = 0.1
+"""Least standard deviation of unstable ground's relative yield. An even field's ranks swing too."""
+_STABILITY_SMOOTHING_PIXELS = 1.2
+"""Stability is judged under a Gaussian that is 28 m wide at half height: a spreader's width."""
 
 
 class Years(NamedTuple):
@@ -30,10 +40,12 @@ class Years(NamedTuple):
 class Skill(NamedTuple):
     """1 - (squared error on the years held out) / (that of a flat map). A flat map scores 0."""
 
-    expected: float
-    plain_mean: float
-    last_year: float
+    overall: float
     by_year: dict[int, float]
+
+
+Predictor = Callable[[Years, int], Floats | None]
+"""Predicts the relative yields of a given year from the other years, or gives `None`."""
 
 
 def field_means(yield_kg_ha: Floats, weight: Floats) -> Floats:
@@ -53,7 +65,7 @@ def field_means(yield_kg_ha: Floats, weight: Floats) -> Floats:
 
 
 def by_year(stack: Stack, harvests: Indices | slice = slice(None)) -> Years:
-    """A year's harvests, such as cuts of forage or two crops side by side, count by their yield."""
+    """Relative yields by year. Several harvests of a year, such as cuts, count by their yield."""
     year, yields, share = (
         stack.year[harvests],
         stack.yield_kg_ha[harvests],
@@ -67,6 +79,7 @@ def by_year(stack: Stack, harvests: Indices | slice = slice(None)) -> Years:
 
 
 def plain_mean(years: Years) -> Floats:
+    """Each pixel's mean relative yield over the years in which it was cut."""
     return _ratio((years.relative * years.weight).sum(axis=0), years.weight.sum(axis=0), 1.0)
 
 
@@ -96,26 +109,63 @@ def spread(years: Years) -> Floats:
     return np.sqrt(_ratio(squares * count, years.weight.sum(axis=0) * (count - 1), np.nan))
 
 
-def held_out_skill(stack: Stack, years: Years) -> Skill:
-    """Predict each year from the others alone, on the pixels that it cut."""
-    errors = []
-    for row, year in enumerate(years.year):
+def last_year(years: Years, year: int) -> Floats | None:
+    """The map of the latest year before `year`, if there is one."""
+    earlier = years.relative[years.year < year]
+    return earlier[-1] if len(earlier) else None
+
+
+def held_out_skills(stack: Stack, years: Years, predictors: Sequence[Predictor]) -> list[Skill]:
+    """Predict each year from the others alone, on the pixels that both it and another year cut."""
+    errors: list[dict[int, tuple[float, float]]] = [{} for _ in predictors]
+    for year, relative, cut in zip(years.year.tolist(), years.relative, years.weight, strict=True):
         others = by_year(stack, np.flatnonzero(stack.year != year))
-        last = others.relative[row - 1] if row else np.full(stack.cut_share.shape[1], np.nan)
-        guesses = np.array([np.ones_like(last), expected_yield(others), plain_mean(others), last])
-        # The year's own mean is not known beforehand, so only the pattern is scored.
-        weight, actual = years.weight[row], years.relative[row]
-        guesses = _ratio(guesses * weight.sum(), (guesses @ weight)[:, None], np.nan)
-        errors.append((guesses - _ratio(actual * weight.sum(), actual @ weight, 1.0)) ** 2 @ weight)
-    flat, expected, mean, last = np.array(errors).T
+        weight = cut * others.weight.any(axis=0)
+        actual = _over_mean(relative, weight)
+        flat_error = (actual - 1) ** 2 @ weight
+        for own, predict in zip(errors, predictors, strict=True):
+            if (guess := predict(others, year)) is not None:
+                own[year] = (_over_mean(guess, weight) - actual) ** 2 @ weight, flat_error
 
-    def skill(error: Floats, flat_error: Floats) -> float:
-        return 1 - float(_ratio(error.sum(), flat_error.sum(), 1.0))
+    def skill(error: float, flat_error: float) -> float:
+        return 1 - float(_ratio(error, flat_error, 1.0))
 
-    each = {
-        int(year): skill(expected[n : n + 1], flat[n : n + 1]) for n, year in enumerate(years.year)
-    }
-    return Skill(skill(expected, flat), skill(mean, flat), skill(last[1:], flat[1:]), each)
+    return [
+        Skill(skill(*np.sum([*own.values()], axis=0)), {n: skill(*pair) for n, pair in own.items()})
+        for own in errors
+    ]
+
+
+def unstable(stack: Stack, years: Years, expected: Floats) -> Flags:
+    """Mark the pixels that are among the best in some years and among the worst in others.
+
+    Its rank in the field varies more than a random one would. A rule on the yield's own standard
+    deviation would take all poor ground for unstable, since yields are skewed towards low values
+    (Maestrini and Basso 2021, doi:10.1007/s11119-021-09810-1).
+    """
+
+    def around(values: Floats, weight: Floats) -> Floats:
+        rasters = stack.raster(values, 0.0), stack.raster(weight, 0.0)
+        return smoothed(*rasters, _STABILITY_SMOOTHING_PIXELS)[stack.inside]
+
+    everywhere = np.ones(len(expected))
+    usual_rank = np.argsort(np.argsort(around(expected, everywhere))) / len(expected)
+    cut = years.weight > 0
+    ranks, yields = np.zeros(cut.shape), np.zeros(cut.shape)
+    for row, own in enumerate(cut):
+        yields[row] = around(years.relative[row], years.weight[row])
+        # A year that cut only the good half shares out only the good half's ranks.
+        ranks[row, np.flatnonzero(own)[np.argsort(yields[row, own])]] = np.sort(usual_rank[own])
+    count = cut.sum(axis=0)
+    rows = count >= _LEAST_YEARS_FOR_STABILITY
+    rank_spread, swing = (
+        each[:, rows].std(0, ddof=1, where=cut[:, rows]) for each in (ranks, yields)
+    )
+    # The margin is about the standard error of a spread from that many years.
+    limit = _RANDOM_RANK_SPREAD * (1 + 0.4 / np.sqrt(count[rows] - 1))
+    swings = np.zeros(len(expected))
+    swings[rows] = (rank_spread > limit) & (swing > _LEAST_SWING)
+    return around(swings, everywhere) > 0.5
 
 
 def chance_of_agreement(stack: Stack, years: Years) -> float:
@@ -154,6 +204,11 @@ def chance_of_agreement(stack: Stack, years: Years) -> float:
     )
 
 
+def _over_mean(values: Floats, weight: Floats) -> Floats:
+    """Divide by the weighted mean. A year's mean is not known beforehand, so it is not scored."""
+    return _ratio(values * weight.sum(), values @ weight, 1.0)
+
+
 def _standardized(values: Floats, weight: Floats) -> Floats:
     """Weighted deviations from the mean, whose squares add up to 1."""
     deviation = (values - _ratio(values @ weight, weight.sum(), 0.0)) * np.sqrt(weight)
@@ -161,5 +216,5 @@ def _standardized(values: Floats, weight: Floats) -> Floats:
 
 
 def _ratio(above: Floats | float, below: Floats | float, otherwise: float) -> Floats:
-    """`otherwise` where there is nothing to divide by."""
+    """Divide, and give `otherwise` where there is nothing to divide by."""
     return np.where(below > 1e-12, above / np.where(below > 1e-12, below, 1), otherwise)

@@ -1,13 +1,15 @@
-"""One ground's maps on a common grid, each relative to its harvest's mean."""
+"""The maps of one ground's harvests, laid on a common grid."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from scipy import ndimage
 
 from ...stream.arrays import Flags, Floats, Indices
 from ...stream.geo import to_degrees, to_metres
-from ...stream.grid import Grid
+from ...stream.grid import Grid, closed
 from ..batch.field import FieldMap
 from ..model.grid import YieldMap
 
@@ -15,6 +17,8 @@ _LEAST_CUT_SHARE = 0.5
 """Keeping the pixels that are at least half cut keeps the field's area."""
 _LEAST_YEARS_SHARE = 0.25
 """Ground that is cut in fewer of the years is a neighbour's, once logged with this field."""
+_SPECK_PIXELS = 3
+"""An island or a hole this small, such as a pylon's, is left out of the outlines."""
 
 
 @dataclass(frozen=True)
@@ -27,21 +31,30 @@ class Stack:
     harvests: Sequence[FieldMap]
     yield_kg_ha: Floats
     cut_share: Floats
-    """0 where the harvest has no value. The yield is then 0 too."""
+    """The share of the pixel that was cut. Where it is 0, so is the yield."""
+    latest: Flags
+    """The pixels cut in the latest year, as a raster. Newly added ground is not yet `inside`."""
+
+    @cached_property
+    def footprint(self) -> Flags:
+        """The field as a spreader covers it: without specks, and across gaps of one pixel."""
+        solid = without_specks(closed(self.inside))
+        filled = ~without_specks(~np.pad(solid, 1))[1:-1, 1:-1]
+        return filled if (filled & self.inside).any() else self.inside
 
     @property
     def year(self) -> Indices:
         return np.array([harvest.year for harvest in self.harvests])
 
     def raster(self, values: np.ndarray, outside: float = np.nan) -> np.ndarray:
-        """A value for each pixel of the field, on the grid."""
+        """Lay a value for each pixel of the field out on the grid."""
         raster = np.full(self.grid.shape, outside, np.result_type(values, outside))
         raster[self.inside] = values
         return raster
 
 
 def cut_pixels(made: YieldMap) -> Indices:
-    """A pixel that was only filled in from its neighbours is not among them."""
+    """The flat numbers of the pixels that were cut, and not only filled in from neighbours."""
     return np.flatnonzero(np.isfinite(made.yield_kg_ha) & (made.cut_share > 0))
 
 
@@ -50,7 +63,8 @@ def centres_in_degrees(made: YieldMap) -> tuple[Floats, Floats]:
 
 
 def stack_maps(harvests: Sequence[FieldMap]) -> Stack:
-    """On the latest harvest's UTM zone. Within one zone, all maps have the same pixels."""
+    """Stack maps by year in the latest one's UTM zone. Maps of one zone share their pixels."""
+    harvests = sorted(harvests, key=lambda each: (each.year, each.name))
     epsg = harvests[-1].map.grid.epsg
     centres_m = [to_metres(epsg).transform(*centres_in_degrees(each.map)) for each in harvests]
     x_m, y_m = np.hstack(centres_m)
@@ -72,4 +86,11 @@ def stack_maps(harvests: Sequence[FieldMap]) -> Stack:
     own = (usual_share >= min(_LEAST_CUT_SHARE, usual_share.max())) & (
         years_cut >= min(_LEAST_YEARS_SHARE * len(by_year), np.median(years_cut))
     )
-    return Stack(grid, grid.mask_of(cut[own]), harvests, yield_kg_ha[:, own], cut_share[:, own])
+    inside, latest = (grid.mask_of(cut[each]) for each in (own, by_year[-1] >= _LEAST_CUT_SHARE))
+    return Stack(grid, inside, harvests, yield_kg_ha[:, own], cut_share[:, own], latest)
+
+
+def without_specks(mask: Flags, most_pixels: int = _SPECK_PIXELS) -> Flags:
+    """A mask without its pieces of `most_pixels` or fewer."""
+    patch = ndimage.label(mask)[0]
+    return mask & (np.bincount(patch.ravel())[patch] > most_pixels)

@@ -7,7 +7,6 @@ import typer
 
 from ...offline.batch.startup import tune_process
 from ...offline.cleaning.settings import CleanSettings
-from ...stream.errors import SettingsError
 from ...stream.inputs.read_options import ReadOptions
 from ..cleaning_options import clean_settings
 from ..options import Boundaries, Out, option, read_options, with_settings
@@ -35,10 +34,6 @@ def zones(
     jobs: Annotated[int | None, option("N", "Cores to use; all by default.")] = None,
 ) -> None:
     """Draw management zones from several years of a field, where its pattern repeats."""
-    try:
-        numbers = [float(rate) for rate in rates.split(",")] if rates else []
-    except ValueError:
-        raise SettingsError(f"--rates takes numbers such as 80,100.5,120, not {rates!r}") from None
     tune_process()
     from ...offline.outputs.units import units_for
     from ...offline.zoning import run
@@ -48,13 +43,12 @@ def zones(
             inputs,
             out,
             zones=zones,
-            rates=numbers,
+            rates=rates,
             units=units,
             boundaries=boundaries,
             jobs=jobs,
             progress=progress,
-            **vars(cleaning),
-            **vars(reading),
+            **vars(reading) | vars(cleaning),
         )
     area = units_for(found["settings"]["units"], None).area
     for field in found["fields"]:

@@ -90,7 +90,7 @@ def test_a_year_cut_in_two_named_parts_counts_whole(logs, tmp_path):
 
 def test_one_year_is_refused_with_the_reason(logs, tmp_path):
     undated = save(tmp_path, x=harvest(2020).drop(columns="time").assign(lon=lambda t: t.lon + 1))
-    with pytest.raises(InputError, match=r"two years or more:\n.*has no year.*\n.*only one year"):
+    with pytest.raises(InputError, match=r"(?s)two years or more:(?=.*has no year).*only one year"):
         zones([logs[0], *undated], tmp_path / "out")
     assert not (tmp_path / "out").exists()
 
@@ -103,7 +103,7 @@ def test_the_pages_fit_a_phone_and_show_names_as_text(browser, logs, out, tmp_pa
     zones([*logs, *save(tmp_path, e=harvest(2023, 900, "New"))], tmp_path / "two", units="us")
     with phone_page(browser) as page:
         page.goto((tmp_path / "two/zones.html").as_uri())
-        page.click("text=New")
+        page.click("a:text-is('New')")
         assert page.inner_text("h1") == "Zones of New" and "lb/ac" in page.inner_text("#years")
 
 
