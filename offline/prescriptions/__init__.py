@@ -1,0 +1,1 @@
+"""The `prescribe` command: rates by zone or by nutrient removal, as a terminal's USB stick."""

@@ -1,0 +1,197 @@
+"""`prescribe`: from folders of maps to a stick that a terminal reads. See docs/zones.md."""
+
+import dataclasses
+import json
+import math
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from ...stream.crops import dried, find_crop
+from ...stream.errors import InputError, SettingsError
+from ..batch.field import BatchField, FieldMap
+from ..batch.runner import open_batch, require_maps
+from ..batch.workers import Progress
+from ..cleaning.settings import CleanSettings
+from ..model.choices import one_of
+from ..outputs.reports.page import write_page
+from ..outputs.staging import log_warning, staged
+from ..outputs.summary import as_json
+from ..outputs.units import SYSTEMS, Shown
+from ..zoning.grouping import dated, maps_by_ground
+from ..zoning.rates import ZoneSettings
+from .prescription import Prescription, Target, by_removal, by_zones
+from .removal import NUTRIENTS, Replacement
+from .report import prescription_page
+from .settings import Removal, read_method, read_years
+from .stick import COMMAND, write_stick
+from .targets import find_targets
+from .terminals import TERMINALS, short_names
+from .units import RateUnit, order_unit, rate_unit
+
+PAGE = "prescription.html"
+_NO_YEAR = 0
+
+
+def prescribe(
+    maps: Path | str | Sequence[Path | str],
+    out: Path | str,
+    terminal: str = "isoxml",
+    *,
+    product: str,
+    unit: str,
+    rates: Sequence[float] | str = (),
+    zones: int | None = None,
+    replace: str | None = None,
+    content_pct: float | None = None,
+    removal_kg_t: Removal = (),
+    min_rate: float | None = None,
+    max_rate: float | None = None,
+    years: Sequence[int] | str = (),
+    boundaries: Path | str | None = None,
+    units: str | None = None,
+    jobs: int | None = None,
+    progress: Progress | None = None,
+) -> dict[str, Any]:
+    """Write a prescription for each ground of `maps`, and return what `prescription.json` holds.
+
+    `terminal` is the command's `--for`. Give either `rates`, from the lowest zone of yield to the
+    highest, or the nutrient to `replace`. The other keywords are the command's options.
+    """
+    terminal, measure = one_of(TERMINALS, terminal, "terminal"), rate_unit(unit)
+    system, asked_years = one_of(SYSTEMS, units or measure.system, "units"), read_years(years)
+    method = read_method(
+        measure, rates, zones, replace, content_pct, removal_kg_t, min_rate, max_rate
+    )
+    if not (product := product.strip()):
+        raise SettingsError("--product needs a name, which the terminal shows")
+    folders = [maps] if isinstance(maps, str | os.PathLike) else list(maps)
+    for folder in folders:
+        require_maps(Path(folder))
+    with open_batch(folders, jobs=jobs, progress=progress) as batch:
+        grounds, warnings = maps_by_ground(batch.run("Maps read", _at_trade_moisture))
+    targets, unmatched = find_targets(grounds, boundaries)
+    warnings += unmatched
+    prescriptions, failed = [], batch.failed
+    for done, target in enumerate(targets, 1):
+        try:
+            prescriptions.append(_prescription(target, method, asked_years))
+        except InputError as error:
+            failed.append({"field": target.name, "error": f"field {target.name}: {error}"})
+        batch.progress("Fields prescribed", done, len(targets))
+    if not prescriptions:
+        causes = [*(failure["error"] for failure in failed), *warnings]
+        raise InputError("\n  ".join(["no field can be given a prescription:", *causes[:20]]))
+    applied = product
+    if isinstance(method, Replacement) and method.content_pct is None:
+        applied = NUTRIENTS[method.nutrient]
+        warnings.append(
+            f"The rates and the order are of pure {applied}, not of {product} as it is spread. "
+            f"For those, give its {applied} content with --content-pct."
+        )
+        product = f"{applied} in {product}" if product.upper() != applied else product
+    if isinstance(method, Replacement) and not asked_years:
+        warnings += _stale_harvests(prescriptions)
+
+    out, order = Path(os.path.realpath(out)), order_unit(measure, system)
+    names = short_names([each.name for each in prescriptions], applied)
+    with staged(out, COMMAND) as stage:
+        stick = write_stick(out, stage, TERMINALS[terminal], prescriptions, names, product, measure)
+        fields = [
+            {"name": each.name, "on_terminal": name} | _field_summary(each, measure, order)
+            for each, name in zip(prescriptions, stick.names, strict=True)
+        ]
+        area_ha, amount = (sum(field[key] for field in fields) for key in ("area_ha", "amount"))
+        summary = {
+            "settings": {"terminal": terminal, "units": system} | _said(method),
+            "product": product,
+            "unit": measure.name,
+            "area_ha": area_ha,
+            "mean_rate": amount * order.size / measure.base_ha / area_ha,
+            "amount": amount,
+            "amount_unit": order.name,
+            "fields": fields,
+            "failed": failed,
+            "warnings": [*warnings, *stick.warnings],
+        }
+        summary = as_json(summary)
+        (stage / "prescription.json").write_text(json.dumps(summary, indent=2) + "\n", "utf-8")
+        page = prescription_page(summary, prescriptions, TERMINALS[terminal], measure)
+        write_page(page, PAGE, stage, out, COMMAND)
+    of_fields = (text for each in prescriptions for text in each.warnings)
+    for message in (*of_fields, *summary["warnings"], *(failure["error"] for failure in failed)):
+        log_warning(message)
+    return summary
+
+
+def _at_trade_moisture(field: BatchField, threads: int) -> list[FieldMap]:
+    """Read a field's map at its crop's trade moisture, for which removal figures are stated."""
+    (harvest,) = field.maps(CleanSettings(), threads)
+    summary, crop = field.saved.summary, find_crop(harvest.crop)
+    stated_pct = {"wet": summary.get("moisture_pct"), "as logged": None}.get(
+        harvest.basis, summary["settings"].get("standard_moisture_pct")
+    )
+    if stated_pct is None or not crop or crop.standard_moisture_pct is None:
+        return [harvest]
+    yield_kg_ha = dried(harvest.map.yield_kg_ha, stated_pct, crop.standard_moisture_pct)
+    return [harvest._replace(map=dataclasses.replace(harvest.map, yield_kg_ha=yield_kg_ha))]
+
+
+def _prescription(
+    target: Target, method: ZoneSettings | Replacement, years: list[int]
+) -> Prescription:
+    maps, undated = dated(target.maps)
+    if not maps:
+        if len(target.maps) > 1 and isinstance(method, Replacement):
+            raise InputError("its harvests have no years: finalize each with --year")
+        maps, undated = [each._replace(year=_NO_YEAR) for each in target.maps], []
+    if isinstance(method, Replacement):
+        made = by_removal(target._replace(maps=maps), method, years)
+        for area in made.areas:
+            method.unit.check(area.rate)
+    elif chosen := [each for each in maps if each.year in years or not years]:
+        made = by_zones(target._replace(maps=chosen), method)
+    else:
+        raise InputError("it has no map of the years that were asked for")
+    return dataclasses.replace(made, warnings=[*made.warnings, *undated])
+
+
+def _stale_harvests(prescriptions: Sequence[Prescription]) -> list[str]:
+    """Warn of the fields whose latest harvest is older than the farm's."""
+    latest = max((year for each in prescriptions for year in each.years), default=None)
+    return [
+        f"{each.name} has no map of {latest}, so its harvest of {each.years[-1]} is replaced."
+        for each in prescriptions
+        if each.years and each.years[-1] != latest
+    ]
+
+
+def _field_summary(prescription: Prescription, unit: RateUnit, order: Shown) -> dict[str, Any]:
+    areas = prescription.areas
+    return {
+        "years": prescription.years,
+        "area_ha": sum(area.area_ha for area in areas),
+        "cut_ha": prescription.cut_ha,
+        "amount": order(unit.base_ha * sum(area.rate * area.area_ha for area in areas)),
+        "usual_rate": prescription.usual_rate,
+        "flat": prescription.is_flat,
+        "has_boundary": prescription.boundary is not None,
+        "reason": prescription.reason,
+        "rates": [
+            {"label": area.label, "rate": area.rate, "area_ha": area.area_ha} for area in areas
+        ],
+        "warnings": prescription.warnings,
+    }
+
+
+def _said(method: ZoneSettings | Replacement) -> dict[str, Any]:
+    """The settings that decided the rates."""
+    if isinstance(method, ZoneSettings):
+        return {"zones": method.classes, "rates": method.rates}
+    return {
+        "replace": method.nutrient,
+        "content_pct": method.content_pct,
+        "min_rate": method.min_rate,
+        "max_rate": method.max_rate if math.isfinite(method.max_rate) else None,
+    }
