@@ -6,19 +6,31 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .api import clean, finalize
     from .exports.run import export
+    from .prescriptions.run import prescribe
     from .readers import read
     from .readers.inspection import inspect_inputs as inspect
     from .trials.run import trial
     from .validation.run import validate
     from .zoning.run import zones
 
-__all__ = ["clean", "export", "finalize", "inspect", "read", "trial", "validate", "zones"]
+__all__ = [
+    "clean",
+    "export",
+    "finalize",
+    "inspect",
+    "prescribe",
+    "read",
+    "trial",
+    "validate",
+    "zones",
+]
 
 _HOMES = {
     "clean": (".api", "clean"),
     "export": (".exports.run", "export"),
     "finalize": (".api", "finalize"),
     "inspect": (".readers.inspection", "inspect_inputs"),
+    "prescribe": (".prescriptions.run", "prescribe"),
     "read": (".readers", "read"),
     "trial": (".trials.run", "trial"),
     "validate": (".validation.run", "validate"),

@@ -15,6 +15,7 @@ from .commands import (
     finalize,
     inspect,
     listen,
+    prescribe,
     replay,
     review,
     simulate,
@@ -42,6 +43,7 @@ for command in (
     export.export,
     validate.validate,
     zones.zones,
+    prescribe.prescribe,
     trial.trial,
 ):
     app.command()(command)

@@ -28,7 +28,7 @@ def write_shapefile(stem: Path, prescription: Prescription, terminal: Terminal) 
     ]
     if len(rows) > terminal.most_polygons:
         rows = [
-            (rate, shapely.MultiPolygon([piece for own, piece in rows if own == rate]))
+            (rate, shapely.union_all([piece for own, piece in rows if own == rate]))
             for rate in sorted({rate for rate, _ in rows})
         ]
     rates, shapes_m = zip(*rows, strict=True)
