@@ -6,13 +6,14 @@ The format has no yield. A program that reads it computes the wet yield as flow 
 
 import re
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from ...stream.arrays import Flags, Floats
-from ...stream.crops import POUND_KG, find_crop
+from ...stream.crops import POUND_KG, dried, find_crop
 from ...stream.geo import steps_between_m
 from ..model.harvest import numbers
 from ..outputs.read_back import as_logged
@@ -31,16 +32,19 @@ def write_agleader(path: Path, records: pd.DataFrame, kept: Flags, summary: Summ
     interval_s, distance_m = _steps(logged)
     usual_width_m = 10_000 * summary["area_ha"] / distance_m[logged["yield_kg_ha"] > 0].sum()
     width_m = _first_positive(numbers(logged, "width_m"), usual=usual_width_m)
-    # The flow is worked out from the values as they are written, so that rounding costs nothing.
-    interval_s = interval_s.round(3).clip(0.001)
-    distance_in, swath_in = ((m / _INCH_M).round(2).clip(0.01) for m in (distance_m, width_m))
+    # Real files hold whole seconds and inches. The distance carries each record's rounding on to
+    # the next, so the area stays, and the flow is worked out from the values as they are written.
+    clock_s, interval_s = interval_s.cumsum(), interval_s.round().clip(1)
+    swath_in = (width_m / _INCH_M).round().clip(1)
+    travelled_in = np.where(kept, distance_m * width_m / _INCH_M**2 / swath_in, 0).cumsum()
+    distance_in = np.diff(travelled_in.round(), prepend=0).clip(1)
     moisture_pct, wet_per_dry = _moisture(logged, summary)
     ground_ha = distance_in * swath_in * _INCH_M**2 / 10_000
     flow_lb_s = numbers(records, "yield_kg_ha") * wet_per_dry * ground_ha / interval_s / POUND_KG
 
     time_s, passes = numbers(logged, "time_s"), numbers(logged, "pass_number")
     if not np.isfinite(time_s[kept]).all():
-        time_s = interval_s.cumsum()
+        time_s = clock_s
     if not np.isfinite(passes[kept]).all():
         passes[:] = 0
         passes[kept] = 1 + np.cumsum(
@@ -51,7 +55,7 @@ def write_agleader(path: Path, records: pd.DataFrame, kept: Flags, summary: Summ
         "lon": numbers(logged, "lon").round(8),
         "lat": numbers(logged, "lat").round(8),
         "flow": flow_lb_s.round(5),
-        "time": time_s.round(3),
+        "time": np.floor(time_s + 0.5),
         "interval": interval_s,
         "distance": distance_in,
         "swath": swath_in,
@@ -60,9 +64,9 @@ def write_agleader(path: Path, records: pd.DataFrame, kept: Flags, summary: Summ
         "pass": passes,
         "serial": pd.factorize(machines, use_na_sentinel=False)[0] + 1,
         "field": _text(summary["name"]),
-        "load": "L1",
+        "load": _texts(logged, "load", "L1"),
         "crop": _text(summary["crop"] or ""),
-        "variety": "",
+        "variety": _texts(logged, "variety", ""),
     }
     if "elevation_m" in logged:
         columns["altitude"] = np.nan_to_num(numbers(logged, "elevation_m") / _FOOT_M).round(2)
@@ -82,33 +86,44 @@ def _steps(logged: pd.DataFrame) -> tuple[Floats, Floats]:
 
 
 def _without_gaps(steps: Floats) -> Floats:
-    """A step of over three times the median spans a pause in the log, and is no record's own."""
+    """Blank the steps of over three times the median, which span a pause in the log."""
     return np.where(steps <= 3 * pd.Series(steps[steps > 0]).median(), steps, np.nan)
 
 
 def _first_positive(*choices: Floats, usual: float) -> Floats:
-    """For each record the first positive choice, else the others' median, else `usual`."""
+    """Take each record's first positive choice, else the others' median, else `usual`."""
     found = np.select([choice > 0 for choice in choices], choices, np.nan)
     known = np.isfinite(found)
     return np.where(known, found, np.median(found[known]) if known.any() else usual)
 
 
 def _moisture(logged: pd.DataFrame, summary: Summary) -> tuple[Floats, Floats | float]:
-    """The moisture to write (%), and the factor that undoes the reader's drying.
+    """The moisture to write (%), and the factor that undoes the importer's drying.
 
-    Yields that are not dry at the crop's standard are given that standard as their moisture,
-    so that the reader leaves them as they are.
+    Some importers only shrink wet grain, and others also swell dry grain to the standard. They
+    agree at the standard and above, so no lower moisture is written. Yields that are not dry at
+    the crop's standard are given that standard, which every importer leaves as it is.
     """
     crop, moisture_pct = find_crop(summary["crop"]), numbers(logged, "moisture_pct")
+    stated_pct = pd.Series(numbers(logged, "standard_moisture_pct")).median()
     standard_pct = crop.standard_moisture_pct if crop else None
     if standard_pct is None:
-        return np.nan_to_num(moisture_pct).round(2), 1.0
-    if summary["basis"] not in ("dry", f"dry at {standard_pct:g}% moisture"):
+        if summary["basis"] == "wet" or (crop and summary["basis"] == "as logged"):
+            return np.nan_to_num(moisture_pct).round(2), 1.0
+        # With no standard known, the moisture is 0, which stands for "not measured".
+        return np.full(len(logged), np.nan_to_num(stated_pct)), 1.0
+    if summary["basis"] in ("wet", "as logged") or abs(stated_pct - standard_pct) > 0:
         return np.full(len(logged), standard_pct), 1.0
-    moisture_pct = _first_positive(moisture_pct, usual=standard_pct).round(2).clip(0.01, 99)
-    return moisture_pct, (100 - standard_pct) / (100 - moisture_pct)
+    moisture_pct = _first_positive(moisture_pct, usual=standard_pct).round(2).clip(standard_pct, 99)
+    return moisture_pct, 1 / dried(1.0, moisture_pct, standard_pct)
+
+
+def _texts(logged: pd.DataFrame, column: str, missing: str) -> Any:
+    if column not in logged:
+        return missing
+    return logged[column].map(_text, na_action="ignore").astype(object).fillna(missing).to_numpy()
 
 
 def _text(name: str) -> str:
-    """Many readers of this format split at every comma, quoted or not."""
+    """Drop commas and quotes, since many readers of this format split at every comma."""
     return spreadsheet_text(re.sub(r'[,"\s]+', " ", name).strip())

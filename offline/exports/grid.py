@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import shapely
 
-from ...stream.arrays import Floats
+from ...stream.arrays import Floats, Indices
 from ...stream.errors import InputError
-from ...stream.geo import to_degrees
 from ...stream.grid import PIXEL_HA, PIXEL_M
 from ..batch.field import FieldMap
 from ..model.grid import YieldMap
+from ..model.shapes import in_degrees
 from ..outputs.records import write_layer
 from ..outputs.units import Units
 from .points import yield_column
@@ -21,16 +22,14 @@ _LEAST_SHARE = 1e-4
 
 
 def write_grid(path: Path, field: FieldMap, units: Units) -> None:
-    import shapely
-
     made = field.map
-    pixels = np.flatnonzero(np.isfinite(made.yield_kg_ha) & (made.cut_share > _LEAST_SHARE))
+    pixels, shapes_m = cut_ground(made)
+    is_mapped = np.isfinite(made.yield_kg_ha.ravel()[pixels])
+    pixels, shapes = pixels[is_mapped], in_degrees(shapes_m[is_mapped], made.grid.epsg)
     if not len(pixels):
         raise InputError("its map is empty, so there is nothing to export")
     yield_kg_ha, share = made.yield_kg_ha.ravel()[pixels], made.cut_share.ravel()[pixels]
     area_ha = share * PIXEL_HA
-    project: Any = to_degrees(made.grid.epsg).transform
-    shapes = shapely.transform(_cut_ground(made, pixels), project, interleaved=False)
     labels = {"field": field.name, "crop": field.crop, "year": field.year, "basis": field.basis}
     columns = {
         yield_column(units): units.yields(yield_kg_ha).round(2),
@@ -43,16 +42,16 @@ def write_grid(path: Path, field: FieldMap, units: Units) -> None:
     write_layer(path, table, "Polygon")
 
 
-def _cut_ground(made: YieldMap, pixels: Any) -> Any:
-    """Each pixel's harvested part, as a polygon in metres whose area is its `cut_share`.
+def cut_ground(made: YieldMap) -> tuple[Indices, Any]:
+    """The cut pixels, and each one's cut part as a polygon in metres with that area.
 
     The field's edge crosses a partly cut pixel as one straight line, at right angles to the
     gradient of the share over the 3 x 3 pixels around it. This is the piecewise linear
     reconstruction of the volume-of-fluid method.
     """
-    import shapely
     from scipy.ndimage import sobel
 
+    pixels = np.flatnonzero(made.cut_share > _LEAST_SHARE)
     x_m, y_m = made.grid.centres_m(pixels)
     half_m = PIXEL_M / 2
     shapes: Any = shapely.box(x_m - half_m, y_m - half_m, x_m + half_m, y_m + half_m)
@@ -67,13 +66,13 @@ def _cut_ground(made: YieldMap, pixels: Any) -> Any:
     corners = [along, along + 2 * inward, 2 * inward - along, -along]
     cut_side = shapely.polygons(np.stack([on_edge + PIXEL_M * each for each in corners], axis=1))
     shapes[partly] = shapely.intersection(shapes[partly], cut_side)
-    return shapes
+    return pixels, shapes
 
 
 def _edge_offset(inward: Floats, share: Floats) -> Floats:
-    """How far along `inward` from a unit square's centre a line leaves `share` of it beyond.
+    """The offset along `inward` from a unit square's centre of a line with `share` beyond it.
 
-    With a <= b the sizes of the normal's parts, the area within a depth d of the corner is
+    With a <= b the normal's absolute components, the area within a depth d of the corner is
     d^2 / (2ab) while it is a triangle (d <= a), and then (d - a/2) / b, up to a half.
     """
     a, b = np.sort(np.abs(inward), axis=1).T

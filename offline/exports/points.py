@@ -12,7 +12,7 @@ from ..outputs.units import Units
 
 
 def yield_column(units: Units) -> str:
-    """`yield_kgha`, `yield_buac` or `yield_lbac`."""
+    """The name of the yield's column: `yield_kgha`, `yield_buac` or `yield_lbac`."""
     return f"yield_{units.yields.name.replace('/', '')}"
 
 
@@ -25,13 +25,13 @@ def write_kept_points(path: Path, kept: pd.DataFrame, summary: Summary, units: U
         (f"width_{length.name}", "width_m", length.size),
         (f"elev_{length.name}", "elevation_m", length.size),
         ("heading", "heading_deg", 1),
+        ("protein", "protein_pct", 1),
     ):
         if source in kept:
             columns[name] = (kept[source] / size).round(2)
     if "time" in kept:
         columns["time"] = iso_times(kept["time"])
-    if "machine" in kept:
-        columns["machine"] = kept["machine"]
+    columns |= {name: kept[name] for name in ("machine", "variety", "load") if name in kept}
     for name, key in (("field", "name"), ("crop", "crop"), ("year", "year"), ("basis", "basis")):
         if summary[key]:
             codes = np.zeros(len(kept), np.int8)

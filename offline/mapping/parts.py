@@ -58,7 +58,7 @@ def parts_by_column(mapped: Mapped, column: str) -> list[Part]:
     field, kept = mapped.field, mapped.kept
     values = field.records.get(column, pd.Series(np.nan, field.records.index))
     codes, found = pd.factorize(values, sort=True)
-    labels = [f"{each:.15g}" if isinstance(each, float) else str(each) for each in found]
+    labels = [label_text(each) for each in found]
     part = np.where(codes < 0, len(labels), codes)
     cutting = kept | (field.set_aside == Reason.KEPT) & (field.raw_kg_ha > 0)
     if kept.any() and np.ptp(part[cutting]):
@@ -92,6 +92,11 @@ def adding_up(
     )
     rows = zip([*labels, None], area_ha.tolist(), mass_kg.tolist(), moisture, protein, strict=True)
     return [Part(label, ha, kg / ha, kg, *contents) for label, ha, kg, *contents in rows if ha > 0]
+
+
+def label_text(value: object) -> str:
+    """A value as a part's label, with 3.0 written as 3."""
+    return f"{value:.15g}" if isinstance(value, float) else str(value).strip()
 
 
 def _nearest_ground(mapped: Mapped, records: Indices) -> tuple[Floats, Floats]:

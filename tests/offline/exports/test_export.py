@@ -11,7 +11,7 @@ from pyproj import Geod
 from yieldstream.firmware_sim.harvest import simulate
 from yieldstream.firmware_sim.scenario import Scenario
 from yieldstream.offline import export, finalize, read
-from yieldstream.offline.exports.grid import _cut_ground
+from yieldstream.offline.exports.grid import cut_ground
 from yieldstream.offline.model.grid import YieldMap
 from yieldstream.stream.errors import InputError, SettingsError
 from yieldstream.stream.grid import Grid
@@ -74,30 +74,58 @@ def test_edge_pixels_are_cut_on_the_side_that_was_not_harvested():
     x_m, y_m = grid.centres_m(pixels)
     squares = shapely.box(x_m - 5, y_m - 5, x_m + 5, y_m + 5)
     share = shapely.area(shapely.intersection(squares, truth)).reshape(20, 20) / 100
-    shapes = _cut_ground(YieldMap(grid, share, share, share, share), np.flatnonzero(share > 1e-4))
+    shapes = cut_ground(YieldMap(grid, share, share, share, share))[1]
     assert shapely.union_all(shapes).symmetric_difference(truth).area < 0.01 * truth.area
 
 
 @pytest.mark.parametrize(
-    "columns",
+    ("columns", "standard_pct"),
     [
-        {"crop": "corn", "basis": "dry", "moisture_pct": 21.3, "width_m": 8, "speed_m_s": 2},
-        {"crop": "wheat", "basis": "wet", "moisture_pct": 18, "elevation_m": 812},
-        {"field": 'Smith, "the" hill'},
+        ({"crop": "corn", "basis": "dry", "moisture_pct": 21.3, "width_m": 8}, 15.5),
+        ({"crop": "soybean", "basis": "dry", "moisture_pct": 9.6, "speed_m_s": 2}, 13),
+        ({"crop": "wheat", "basis": "wet", "moisture_pct": 18, "elevation_m": 812}, 13.5),
+        ({"basis": "dry", "moisture_pct": 22}, 15.5),
+        ({"field": 'Smith, "the" hill'}, 13),
     ],
 )
 @pytest.mark.parametrize("start", ["2024-07-18", None])
-def test_agleader_text_reads_back_to_the_same_yields(tmp_path, columns, start):
+def test_agleader_text_reads_back_in_both_kinds_of_importer(tmp_path, columns, standard_pct, start):
     logs = save(tmp_path, day=log(passes(across=40, **columns), start=start))
     _, kept = finalized(logs, tmp_path / "maps", protocol="G1.5")
     (path,) = export(tmp_path / "maps", tmp_path / "out", "agleader")["files"]
     np.testing.assert_allclose(read(path).records.yield_kg_ha, kept.yield_kg_ha, rtol=1e-4)
+    if "crop" not in columns:
+        as_corn = read(path, crop="corn").records
+        np.testing.assert_allclose(as_corn.yield_kg_ha, kept.yield_kg_ha, rtol=1e-4)
     cells = np.loadtxt(path, delimiter=",", usecols=range(10))
-    flow, interval, distance, swath = cells[:, [2, 4, 5, 6]].T
+    flow, interval, distance, swath, moisture = cells[:, [2, 4, 5, 6, 7]].T
     wet_kg_ha = flow * interval * 6_272_640 / (distance * swath) * 1.120851
-    shrink = (100 - 21.3) / (100 - 15.5) if columns.get("basis") == "dry" else 1
-    np.testing.assert_allclose(wet_kg_ha * shrink, kept.yield_kg_ha, rtol=1e-4)
+    swelling = np.where(moisture > 0, (100 - moisture) / (100 - standard_pct), 1)
+    for factor in (swelling, swelling.clip(max=1)):
+        np.testing.assert_allclose(wet_kg_ha * factor, kept.yield_kg_ha, rtol=1e-4)
     assert np.median(swath) == pytest.approx(8 / 0.0254, rel=0.25)
+    assert (moisture == 21.3).all() == (columns.get("crop") == "corn")
+
+
+def test_agleader_text_of_a_fast_log_has_whole_seconds_and_the_same_area(tmp_path):
+    table = log(passes(across=24, step=0.4, crop="corn", width_m=8, distance_m=0.4), start=None)
+    table["time"] = pd.Timestamp("2024-10-01", tz="UTC") + pd.to_timedelta(table.index * 200, "ms")
+    table["variety"], table["load"] = "P1197, AM", "=L7"
+    _, kept = finalized(save(tmp_path, day=table), tmp_path / "maps", protocol="raw")
+    (path,) = export(tmp_path / "maps", tmp_path / "out", "agleader")["files"]
+    cells = pd.read_csv(path, header=None)
+    assert all(cells[column].dtype == np.int64 for column in (3, 4, 5, 6, 9))
+    assert cells[5] @ cells[6] * 0.0254**2 == pytest.approx(len(kept) * 8 * 0.4, rel=1e-4)
+    assert (set(cells[12]), set(cells[14])) == ({"'=L7"}, {"P1197 AM"})
+    np.testing.assert_allclose(read(path).records.yield_kg_ha, kept.yield_kg_ha, rtol=1e-4)
+
+
+def test_the_folders_north_and_north_2024_get_a_file_each(tmp_path):
+    one, other = passes(across=24, field="north"), passes(900, across=24, field="north-2024")
+    finalize(save(tmp_path, a=log(one), b=log(other)), tmp_path / "maps", report=False)
+    assert {path.name for path in (tmp_path / "maps").glob("n*")} == {"north", "north-2024"}
+    files = export(tmp_path / "maps", tmp_path / "out", "points")["files"]
+    assert {layer(path)[0].field[0] for path in files} == {"north", "north-2024"}
 
 
 def test_exports_gather_in_one_folder_and_follow_the_edits(north, tmp_path, run):
