@@ -6,11 +6,15 @@ from difflib import SequenceMatcher
 from functools import partial
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ...stream.arrays import Reasons
 from ...stream.corrections.gains.calibration import SCALE_ERROR
-from ...stream.corrections.gains.calibration_loads import MassUnit, in_kg, is_explicable, name_key
+from ...stream.corrections.gains.calibration_loads import (
+    MassUnit,
+    basis_moisture_pct,
+    in_kg,
+    is_explicable,
+    name_key,
+)
 from ...stream.crops import dried, find_crop
 from ...stream.words import squeezed
 from ..model.cleaned import CleanedField
@@ -137,7 +141,7 @@ def inexplicable(cleaned: CleanedField, weighed: Weighed) -> str | None:
 
 def on_basis_kg(weighed: Weighed, field: Field) -> float:
     """The weighed mass at the moisture of the field's yields."""
-    basis_pct = None if weighed.moisture_pct is None else basis_moisture_pct(field)
+    basis_pct = None if weighed.moisture_pct is None else field_basis_pct(field)
     if basis_pct is None:
         return weighed.mass_kg
     return dried(weighed.mass_kg, weighed.moisture_pct, basis_pct)
@@ -147,27 +151,9 @@ def _redrawn_and_scaled(unscaled: CleanedField, weighed: Weighed, reasons: Reaso
     return scale_to_weighed(unscaled.redrawn(reasons), weighed)
 
 
-def basis_moisture_pct(field: Field) -> float | None:
-    """The moisture that the yields were dried to, or `None` if they stand as harvested."""
-    stated = field.numbers("standard_moisture_pct")
-    if np.isfinite(stated).any():
-        return float(np.nanmedian(stated))
-    if (field.records["basis"] == "dry").any():
-        crop = find_crop(field.crop)
-        return crop.standard_moisture_pct if crop else None
-    if (field.records["basis"] == "wet").any():
-        return None
-    # A yield of unstated basis gives itself away: dried, it differs from the wet flow's.
-    moisture_pct = field.numbers("moisture_pct")
-    ground_ha_s = field.numbers("speed_m_s") * field.numbers("width_m") / 10_000
-    flow_kg_s, as_flow_kg_s = field.numbers("flow_kg_s"), field.raw_kg_ha * ground_ha_s
-    known = (moisture_pct > 0) & (flow_kg_s > 0) & (as_flow_kg_s > 0)
-    if not known.any():
-        return None
-    shrink = as_flow_kg_s[known] / flow_kg_s[known]
-    implied_pct = float(np.median(100 - (100 - moisture_pct[known]) / shrink))
-    dried = np.median(np.abs(shrink - 1)) > 0.002 and 5 <= implied_pct <= 20
-    return implied_pct if dried else None
+def field_basis_pct(field: Field) -> float | None:
+    """The moisture that the field's yields were dried to, or `None` if they stand as harvested."""
+    return basis_moisture_pct(field.numbers, set(field.records["basis"].unique()), field.crop)
 
 
 def _misspelt(row: str, name: str) -> bool:

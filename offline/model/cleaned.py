@@ -8,6 +8,7 @@ import numpy as np
 
 from ...stream.arrays import Floats, Reasons
 from ...stream.corrections.gains.calibration import UNCALIBRATED_ERROR, Curve
+from ...stream.grid import PIXEL_HA
 from .field import Field
 from .grid import YieldMap
 
@@ -115,6 +116,11 @@ class CleanedField:
             mean_kg_ha=self.mean_kg_ha and self.mean_kg_ha * overall,
             filled_kg=self.filled_kg * overall,
         )
+
+    @property
+    def filled_mass_kg(self) -> float:
+        """The part of the mass that lies on filled ground."""
+        return float(np.nansum(self.map.yield_kg_ha * self.filled_share) * PIXEL_HA)
 
     @property
     def mass_kg(self) -> float | None:

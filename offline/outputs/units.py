@@ -11,7 +11,7 @@ SYSTEMS = ("metric", "us")
 class Shown(NamedTuple):
     name: str
     size: float
-    """In kg/ha, ha, kg, m or m/s."""
+    """The unit's size in kg/ha, ha, kg, m, m/s or kg/s."""
     digits: int = 0
 
     def __call__(self, metric: Any) -> Any:
@@ -27,6 +27,9 @@ class Units(NamedTuple):
     mass: Shown
     length: Shown
     speed: Shown
+    load: Shown
+    """For the mass of one tank, which `mass` would round too far."""
+    flow: Shown
 
 
 METRIC = Units(
@@ -35,6 +38,8 @@ METRIC = Units(
     Shown("t", 1000, 1),
     Shown("m", 1),
     Shown("km/h", 1 / 3.6, 1),
+    Shown("kg", 1),
+    Shown("t/h", 1 / 3.6, 1),
 )
 
 
@@ -45,9 +50,10 @@ def units_for(system: str, crop_name: str | None) -> Units:
     acres, feet, mph = Shown("ac", ACRE_HA, 1), Shown("ft", 0.3048), Shown("mph", 0.44704, 1)
     crop = find_crop(crop_name)
     if crop and crop.bushel_kg:
-        bushel_kg = crop.bushel_kg
+        size_kg = crop.bushel_kg
+        yields, mass = Shown("bu/ac", size_kg / ACRE_HA, 1), Shown("bu", size_kg)
         return Units(
-            Shown("bu/ac", bushel_kg / ACRE_HA, 1), acres, Shown("bu", bushel_kg), feet, mph
+            yields, acres, mass, feet, mph, Shown("bu", size_kg, 1), Shown("bu/h", size_kg / 3600)
         )
-    pounds, tons = Shown("lb/ac", POUND_KG / ACRE_HA), Shown("short tons", 2000 * POUND_KG, 1)
-    return Units(pounds, acres, tons, feet, mph)
+    yields, tons = Shown("lb/ac", POUND_KG / ACRE_HA), Shown("short tons", 2000 * POUND_KG, 1)
+    return Units(yields, acres, tons, feet, mph, Shown("lb", POUND_KG), Shown("lb/s", POUND_KG, 1))

@@ -11,7 +11,7 @@ from ....stream.inputs.columns.units import DAY_S, EARLIEST_S, LATEST_S
 from ....stream.reasons import Reason
 from ...model.cleaned import CleanedField
 from ...model.field import Field
-from ..weighed import basis_moisture_pct
+from ..weighed import field_basis_pct
 from .grain import RecordGrain, moments_s, record_grain
 from .unlogged import UnloggedWork, unlogged_work
 
@@ -136,7 +136,7 @@ class _Measurer:
         self.grain: RecordGrain = record_grain(cleaned)
         self.time_s = self.field.numbers("time_s")
         self.moisture_pct = self.field.numbers("moisture_pct")
-        self.basis_pct = basis_moisture_pct(self.field)
+        self.basis_pct = field_basis_pct(self.field)
         machine, names = self.field.machines
         sensor = np.zeros_like(machine) if cleaned.sensor is None else cleaned.sensor
         cutting = np.flatnonzero(self.grain.grain_kg > 0)

@@ -31,7 +31,7 @@ class RecordGrain(NamedTuple):
     pixel: Indices
     """Its place on the map. It means nothing for a record that cut no ground."""
     stretch: float
-    """The map's mass over the sum of yield × ground of the records, by which `grain_kg` is scaled."""
+    """The map's mass over the records' sum of yield × ground. `grain_kg` is scaled by it."""
 
 
 def record_grain(cleaned: CleanedField) -> RecordGrain:
@@ -48,10 +48,10 @@ def record_grain(cleaned: CleanedField) -> RecordGrain:
     mapped_kg_ha = np.nan_to_num(cleaned.map.yield_kg_ha.ravel()[pixel], nan=mean_kg_ha)
     kept = (cleaned.reasons == Reason.KEPT) & np.isfinite(cleaned.yield_kg_ha)
     grain_kg = cut_ha * np.where(kept, cleaned.yield_kg_ha, mapped_kg_ha)
-    stretch = ((cleaned.mass_kg or 0) - cleaned.filled_kg) / (grain_kg.sum() or 1)
+    stretch = ((cleaned.mass_kg or 0) - cleaned.filled_mass_kg) / (grain_kg.sum() or 1)
     levelling = levelling_gains(cleaned)
     with np.errstate(divide="ignore", invalid="ignore"):
-        flow_kg_s = cut_ha * mapped_kg_ha * levelling / _intervals_s(field)
+        flow_kg_s = cut_ha * mapped_kg_ha * levelling / intervals_s(field)
     flow_kg_s[~np.isfinite(flow_kg_s) | (flow_kg_s <= 0)] = np.nan
     return RecordGrain(grain_kg * stretch, flow_kg_s, levelling, pixel, stretch)
 
@@ -95,7 +95,7 @@ def counted_area_ha(field: Field, in_crop: Flags, map_ha: float) -> tuple[Floats
     return weights * map_ha / (weights[in_crop].sum() or 1), False
 
 
-def _intervals_s(field: Field) -> Floats:
+def intervals_s(field: Field) -> Floats:
     """The time since the record before, as logged or else by the clock."""
     order, clock_s = field.order, np.full(len(field.x_m), np.nan)
     clock_s[order[1:]] = np.diff(field.numbers("time_s")[order])
@@ -110,7 +110,7 @@ def _distances_m(field: Field) -> Floats:
     logged_m = field.numbers("distance_m")
     if np.isfinite(logged_m).all():
         return logged_m
-    order, moved_m, interval_s = field.order, np.full(len(logged_m), np.nan), _intervals_s(field)
+    order, moved_m, interval_s = field.order, np.full(len(logged_m), np.nan), intervals_s(field)
     moved_m[order[1:]] = steps_between_m(field.numbers("lon")[order], field.numbers("lat")[order])
     moved_m[moved_m > SURELY_ROAD_M_S * interval_s] = 0.0
     moved_m[np.isnan(interval_s)] = np.nan

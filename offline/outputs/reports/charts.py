@@ -39,7 +39,7 @@ def round_step(least: float) -> float:
 
 
 def histograms(samples: Sequence[Floats], high: float, breaks: Floats) -> list[dict[str, Any]]:
-    """On the same axes, from 0 to `high`. The end bars take in all that lies beyond them."""
+    """Histograms on the same axes, from 0 to `high`. The end bars hold all that lies beyond."""
     edges = np.linspace(0, high, _BARS + 1)
     counts = [np.histogram(sample.clip(0, high), edges)[0] for sample in samples]
     x, y = Axis(0, high, LEFT, RIGHT), Axis(0, max(np.max(counts), 5), BOTTOM, TOP)

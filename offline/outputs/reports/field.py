@@ -12,6 +12,7 @@ from ....stream.corrections.windows import median_of
 from ....stream.grid import PIXEL_M
 from ....stream.limits import USUAL_WIDTH_M, is_plausible_width
 from ....stream.reasons import Reason
+from ...mapping.parts import Part, parts_of_field
 from ...model.cleaned import CleanedField
 from ...model.statistics import describe
 from ..units import Shown, Units, units_for
@@ -20,6 +21,7 @@ from .attention import distinct_records
 from .maps import MapFrame, MapView, png
 from .page import TEMPLATES, render
 from .season import ARTICLE
+from .weights import calibration_sentences
 from .wording import CAUSES, REASON_COLOURS, date_range, described, in_units, set_by_user
 
 _THUMBNAIL_PX = 140
@@ -46,6 +48,9 @@ def write_field_report(
         dates=summary["harvest_dates"] and date_range(summary["harvest_dates"]),
         clean_map=frame.yield_map(yield_map.yield_kg_ha, breaks, units.yields),
         classes=_area_by_class(cleaned, classes, breaks),
+        calibration=calibration_sentences(summary),
+        loads=summary["calibration"]["loads"] if summary["calibration"] else [],
+        varieties=_varieties(cleaned),
         reconciliation=_reconciliation_table(summary, units),
         **_detail(cleaned, summary, frame, breaks, units),
         settings=set_by_user(settings, units),
@@ -57,7 +62,7 @@ def write_field_report(
 
 
 def _area_by_class(cleaned: CleanedField, classes: Indices, breaks: Floats) -> list[dict[str, Any]]:
-    """Highest yield first. The areas add up to the field's."""
+    """The rows of the yield classes, the highest first. The areas add up to the field's."""
     mapped = (classes >= 0) & (cleaned.map.cut_share > 0)
     if not mapped.any():
         return []
@@ -70,8 +75,15 @@ def _area_by_class(cleaned: CleanedField, classes: Indices, breaks: Floats) -> l
     ][::-1]
 
 
+def _varieties(cleaned: CleanedField) -> list[Part]:
+    if "variety" not in cleaned.field.records:
+        return []
+    parts = parts_of_field(cleaned, "variety")
+    return parts if any(part.label for part in parts) else []
+
+
 def _reconciliation_table(summary: Mapping[str, Any], units: Units) -> dict[str, Any] | None:
-    """In the report's units. The running totals are rounded, so that the printed parts add up."""
+    """The table in the report's units. Running totals are rounded, so that the parts add up."""
     if not summary["reconciliation"]:
         return None
     monitor, parts = summary["reconciliation"]["monitor"], summary["reconciliation"]["parts"]
@@ -175,7 +187,7 @@ def _machine(name: str, learnt: Mapping[str, Any], delay_s: float, units: Units)
 
 
 def _stream_against_final(cleaned: CleanedField) -> list[dict[str, Any]]:
-    """For records that came through a journal, at each of the stream's two stages."""
+    """Compare the live and the settled flags of a journal's records with the final verdicts."""
     stages = []
     for stage in ("live", "settled"):
         flags = cleaned.field.numbers(f"{stage}_flag")

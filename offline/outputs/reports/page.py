@@ -3,7 +3,9 @@
 import base64
 import hashlib
 import math
+from contextlib import suppress
 from functools import cache
+from importlib.util import cache_from_source
 from pathlib import Path
 from typing import Any
 
@@ -35,11 +37,25 @@ def data_uri(png: bytes) -> str:
 
 
 def number(value: float | None, digits: int = 0, signed: bool = False) -> str:
-    """With thousands marked, and a dash for no value. `signed` puts a plus before a gain."""
+    """Write a number with thousands marked, and a dash for no value. `signed` adds a plus."""
     if value is None or not math.isfinite(value):
         return "–"
     text = f"{value:z,.{digits}f}" if abs(value) < 1e12 else f"{value:.2g}"
     return f"+{text}" if signed and round(value, digits) > 0 else text.replace("-", "−")
+
+
+class _CompiledTemplates(jinja2.FileSystemBytecodeCache):
+    """Keeps compiled templates beside Python's own compiled files, where that can be written.
+
+    Compiling them takes longer than filling them in. Jinja checks each against its source.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(str(Path(cache_from_source(__file__)).parent))
+
+    def dump_bytecode(self, bucket: jinja2.bccache.Bucket) -> None:
+        with suppress(OSError):
+            super().dump_bytecode(bucket)
 
 
 @cache
@@ -50,6 +66,7 @@ def _environment(folder: Path) -> jinja2.Environment:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        bytecode_cache=_CompiledTemplates(),
     )
     environment.filters["number"] = number
     # The pages' security policy lets this script run, and no other.

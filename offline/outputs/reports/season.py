@@ -6,6 +6,7 @@ from typing import Any
 
 from ..units import units_for
 from .attention import distinct_records, worst_first
+from .links import links_html
 from .page import TEMPLATES, render
 from .wording import in_units, set_by_user
 
@@ -27,6 +28,7 @@ def season_page(summary: Mapping[str, Any], thumbnails: Sequence[str | None], ou
     return render(
         TEMPLATES / "season.html",
         summary=summary,
+        links=links_html(out),
         warnings=[in_units(text, units) for text in summary["warnings"]],
         fields=fields,
         article=article.read_text(encoding="utf-8") if article and article.is_file() else None,
@@ -59,7 +61,7 @@ def _by_ground(fields: Sequence[dict[str, Any]]) -> dict[str, list[dict[str, Any
 
 
 def _totals(fields: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
-    """Masses are only added up within one year, crop and moisture basis."""
+    """The totals of each year, crop and moisture basis. Other masses cannot be added up."""
     groups: dict[tuple[int, str, str], list[Mapping[str, Any]]] = {}
     for field in fields:
         key = field["year"] or 0, field["crop"] or "", field["basis"]

@@ -8,7 +8,7 @@ from ..records import spreadsheet_text
 
 
 def write_table(path: Path, table: pd.DataFrame) -> None:
-    """The user's text, in cells and headings, is written so that no spreadsheet runs it."""
+    """Write a CSV file. The user's text, in cells and headings, is never a formula."""
     texts = table.select_dtypes(["object", "string"])
     safe = texts.map(lambda cell: spreadsheet_text(cell) if isinstance(cell, str) else cell)
     table = table.assign(**safe).rename(columns=spreadsheet_text)

@@ -37,12 +37,22 @@ CAUSES = {
     "off_field": ("Off the field", "On the road, outside the boundary, or with no position."),
     "no_crop": ("Header down, no crop", "The monitor counts ground in turns and over stubble."),
     "overlap": ("Ground counted once", "The monitor counts its full width, even over cut ground."),
-    "calibration": ("Sensors matched", "Machines, or days, read differently on adjoining passes."),
-    "readings": (
-        "Readings corrected",
-        "Grain is put back where it grew, and faulty readings give way to their neighbours'.",
+    "uncounted": (
+        "Ground not counted",
+        "The track covers more than the logged widths and distances.",
     ),
-    "gaps": ("Gaps filled", "Ground between the passes that has no log, at the mean yield."),
+    "calibration": ("Sensors matched", "Machines, or days, read differently on adjoining passes."),
+    "pass_ends": (
+        "Grain at the ends of passes",
+        "The monitor misses grain that is still in the machine when the header lifts.",
+    ),
+    "removed": ("Faulty readings replaced", "Their ground has the yield of the ground around it."),
+    "track": (
+        "Ground as driven",
+        "The map follows the positions, which cover a little more or less than the readings.",
+    ),
+    "readings": ("Readings corrected", "All other changes, such as moving grain to where it grew."),
+    "gaps": ("Gaps filled", "Ground between the passes that has no log, at its neighbours' yield."),
     "loads": ("Calibrated by weighed loads", "The loads showed how far the flow sensor is off."),
     "weighbridge": ("Scaled to the weighbridge", "The map holds the mass that was weighed."),
 }
@@ -111,7 +121,7 @@ def in_units(message: str, units: Units, name: str = "") -> str:
 
 
 def date_range(days: Sequence[str]) -> str:
-    """From the first and last ISO day: `3 Aug 2024`, `3–5 Aug 2024` or `30 Jul – 2 Aug 2024`."""
+    """Write the first and last ISO day as `3 Aug 2024`, `3–5 Aug 2024` or `30 Jul – 2 Aug 2024`."""
     first, last = map(date.fromisoformat, days)
     end = f"{last.day} {last:%b %Y}"
     if first.year != last.year:
@@ -122,7 +132,7 @@ def date_range(days: Sequence[str]) -> str:
 
 
 def _key_endings(units: Units) -> dict[str, Shown]:
-    """The longer of two endings comes first."""
+    """The unit that each ending of a key stands for. The longer of two endings comes first."""
     return {
         "_kg_ha": units.yields,
         "_deg_m": Shown(f"°/{units.length.name}", 1 / units.length.size),

@@ -5,7 +5,7 @@ is lifted, so several percent of the grain passes their sensor unlogged.
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -108,6 +108,34 @@ def cut_grain(grain_kg: Floats, flow_kg_s: Floats, moisture_pct: Floats) -> CutG
         moisture = float(np.average(moisture_pct[sensed], weights=grain_kg[sensed]))
     # Without a flow, a record is taken to last a second.
     return CutGrain(mass_kg, mass_kg / flow if flow else float(has_grain.sum()), flow, moisture)
+
+
+def basis_moisture_pct(
+    column: Callable[[str], Floats], bases: Collection[str], crop_name: str | None
+) -> float | None:
+    """The moisture that the yields were dried to, or `None` if they stand as harvested.
+
+    `column` gives a numeric field of `Record` by its name, with NaN where it is not logged.
+    `bases` are the records' moisture bases.
+    """
+    stated = column("standard_moisture_pct")
+    if np.isfinite(stated).any():
+        return float(np.nanmedian(stated))
+    if "dry" in bases:
+        crop = find_crop(crop_name)
+        return crop.standard_moisture_pct if crop else None
+    if "wet" in bases:
+        return None
+    # A yield of unstated basis gives itself away: dried, it differs from the wet flow's.
+    moisture_pct, flow_kg_s = column("moisture_pct"), column("flow_kg_s")
+    as_flow_kg_s = column("yield_kg_ha") * column("speed_m_s") * column("width_m") / 10_000
+    known = (moisture_pct > 0) & (flow_kg_s > 0) & (as_flow_kg_s > 0)
+    if not known.any():
+        return None
+    shrink = as_flow_kg_s[known] / flow_kg_s[known]
+    implied_pct = float(np.median(100 - (100 - moisture_pct[known]) / shrink))
+    is_dried = np.median(np.abs(shrink - 1)) > 0.002 and 5 <= implied_pct <= 20
+    return implied_pct if is_dried else None
 
 
 def in_kg(mass: float, unit: MassUnit, crop_name: str | None) -> float | None:

@@ -1,8 +1,12 @@
 """The monitor's own totals and the parts of the difference, on logs that can be added by hand."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
+from yieldstream.firmware_sim.harvest import simulate
+from yieldstream.firmware_sim.scenario import Machine, Scenario
 from yieldstream.offline import read
 from yieldstream.offline.cleaning.protocols import clean_field
 from yieldstream.offline.cleaning.settings import CleanSettings, Weighed
@@ -10,6 +14,7 @@ from yieldstream.offline.fields import split_fields
 from yieldstream.offline.outputs.reports.reconciliation import harvest_facts
 
 from tests.logs import log, passes, save
+from tests.scoring import field_of
 
 
 def facts(tmp_path, table, weighed=None, **settings):
@@ -51,7 +56,37 @@ def test_a_gain_is_a_part_of_its_own(tmp_path):
     _, found, parts = facts(tmp_path, table, gain={"A": 1.25})
     logged_kg = found["reconciliation"]["monitor"]["mass_kg"]
     assert parts["calibration"]["mass_kg"] == pytest.approx(-0.2 * logged_kg)
-    assert abs(parts["readings"]["mass_kg"]) < 0.01 * logged_kg
+    assert abs(sum(part["mass_kg"] for part in parts.values()) / logged_kg + 0.2) < 0.01
+
+
+def test_filled_gaps_change_no_other_part(tmp_path):
+    """The gaps lie in the poor half, so they hold less than the mean yield."""
+    table = passes(across=240, width_m=8, distance_m=2)
+    table.loc[table.x < 120, "yield_kg_ha"] /= 2
+    table = log(table[~((table.x < 110) & (table.x // 8 % 4 == 2))])
+    (_, _, bare), (cleaned, _, filled) = (facts(tmp_path, table, fill_gaps=on) for on in (0, 1))
+    gaps = filled.pop("gaps")
+    assert gaps["mean_kg_ha"] < 0
+    assert gaps["mass_kg"] / gaps["area_ha"] == pytest.approx(2500, rel=0.05)
+    totals = [sum(part["mass_kg"] for part in parts.values()) for parts in (bare, filled)]
+    assert totals[1] == pytest.approx(totals[0], abs=0.001 * cleaned.mass_kg)
+
+
+def test_ground_that_the_monitor_missed_is_not_called_overlap(tmp_path):
+    _, _, parts = facts(tmp_path, log(passes(width_m=8, distance_m=1.9)))
+    assert "overlap" not in parts
+    assert parts["uncounted"]["area_ha"] == pytest.approx(0.12, abs=0.03)
+
+
+def test_grain_that_passes_after_the_header_lifts_has_a_line_of_its_own(tmp_path):
+    """With a delay of 10 s and no log in the turns, the monitor misses 10 s of every pass."""
+    plain = Scenario(hectares=4, logs_header_up=False).flawless()
+    harvest = simulate(replace(plain, machines=(Machine(delay_s=10),)))
+    found = harvest_facts(clean_field(field_of(harvest), CleanSettings()))["reconciliation"]
+    missed_kg = harvest.truth.mass_kg - found["monitor"]["mass_kg"]
+    parts = {part["cause"]: part["mass_kg"] for part in found["parts"]}
+    assert missed_kg > 0.04 * harvest.truth.mass_kg
+    assert parts["pass_ends"] == pytest.approx(missed_kg, rel=0.25)
 
 
 def test_a_log_without_widths_gives_only_the_mean(tmp_path):

@@ -88,8 +88,8 @@ def test_a_folder_of_one_field_opens_with_that_fields_report(page, journal_repor
     page.goto(journal_report[1])
     article = page.inner_html("article")
     page.get_by_text("All fields in this folder").click()
+    page.get_by_text("Files read").wait_for()
     assert page.inner_html("article") == article
-    assert page.get_by_text("Files read").is_visible()
 
 
 def test_the_analysts_detail(page, journal_report):
