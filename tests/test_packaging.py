@@ -24,7 +24,7 @@ LAYERS = {
     "stream": [
         "advice arrays colours crops disk errors folders framing geo grid limits names reasons "
         "record threads words",
-        *("journal", "corrections flags", "inputs", "fields", "live", "__init__"),
+        *("journal", "fields", "corrections flags", "inputs", "live", "__init__"),
     ],
     "offline": [
         *(
@@ -36,7 +36,12 @@ LAYERS = {
             "outputs",
             "batch",
         ),
-        *("finalizing", "exports prescriptions trials validation zoning", "api", "__init__"),
+        *(
+            "finalizing",
+            "exports prescriptions trials validation zoning",
+            "api cleaned_table",
+            "__init__",
+        ),
     ],
 }
 """Lowest first. A part imports from its own layer and from those before it."""

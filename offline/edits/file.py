@@ -17,9 +17,11 @@ from ..cleaning.settings import CleanSettings
 
 EDITS = "edits.geojson"
 """Its name, at the top of a folder of maps."""
-ACTIONS = ("remove", "keep", "reset", "settings")
+ACTIONS = ("remove", "keep", "reset", "settings", "field")
+_DRAWN_ACTIONS = "remove, keep or field"
 _DECIMALS = 8
-"""Of a degree: about a millimetre."""
+"""Degrees are written to about a millimetre."""
+_LONGEST_NAME = 200
 
 Feature = dict[str, Any]
 
@@ -34,6 +36,8 @@ class Edit(NamedTuple):
     year: int | None
     """Limits the edit to one year's harvest."""
     settings: dict[str, Any]
+    stated: dict[str, Any]
+    """For a `field` edit, the `name`, `crop` or `width_m` of the records inside its polygon."""
     feature: Feature
     digest: str
 
@@ -57,7 +61,7 @@ def read_drawn_edits(path: Path, crs: str | None = None) -> list[Edit]:
     # A GeoPackage may hold other layers too, such as the fields' boundaries.
     with_action = [each for each in outlines if "action" in {n.strip().lower() for n in each[0]}]
     if not with_action:
-        raise InputError(f"{path.name}: its polygons need a text column `action`: remove or keep")
+        raise InputError(f"{path.name}: its polygons need a text column `action`: {_DRAWN_ACTIONS}")
     features = [
         {
             "type": "Feature",
@@ -144,7 +148,7 @@ def _parse(feature: Feature) -> Edit:
     action = str(properties.get("action", "")).strip().lower()
     if action not in ACTIONS:
         found = f"not {action!r}" if action else "but it is empty"
-        raise ValueError(f"its `action` must be remove or keep, {found}")
+        raise ValueError(f"its `action` must be {_DRAWN_ACTIONS}, {found}")
     shape = shapely.from_geojson(json.dumps(feature.get("geometry")), on_invalid="ignore")
     if shape is None or shape.is_empty or shapely.get_dimensions(shape) == 1:
         raise ValueError("it must be a polygon, or the points of logged records")
@@ -160,6 +164,26 @@ def _parse(feature: Feature) -> Edit:
     settings = properties.get("settings", {}) if action == "settings" else {}
     settings = json.loads(settings) if isinstance(settings, str) else settings
     with_settings(CleanSettings(), settings)
+    stated = _stated(properties) if action == "field" else {}
+    if stated and shapely.get_dimensions(shape) != 2:
+        raise ValueError("a `field` edit must be a polygon")
     year = int(float(properties["year"])) if "year" in properties else None
     digest = hashlib.sha256(json.dumps(feature, sort_keys=True).encode()).hexdigest()
-    return Edit(action, shape, shape.bounds, time_s, year, settings, feature, digest)
+    return Edit(action, shape, shape.bounds, time_s, year, settings, stated, feature, digest)
+
+
+def _stated(properties: Mapping[str, Any]) -> dict[str, Any]:
+    stated: dict[str, Any] = {
+        key: text for key in ("name", "crop") if (text := str(properties.get(key, "")).strip())
+    }
+    if any(len(text) > _LONGEST_NAME for text in stated.values()):
+        raise ValueError(f"a name or a crop may have at most {_LONGEST_NAME} characters")
+    if "width_m" in properties:
+        try:
+            width_m = float(str(properties["width_m"]).replace(",", "."))
+        except ValueError:
+            raise ValueError(f"its `width_m`, {properties['width_m']!r}, is no number") from None
+        stated["width_m"] = CleanSettings(width_m=width_m).width_m
+    if not stated:
+        raise ValueError("a `field` edit needs a `name`, a `crop` or a `width_m`")
+    return stated

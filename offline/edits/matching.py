@@ -62,8 +62,11 @@ class FieldEdits(NamedTuple):
 
 
 def match_edits(field: Field, edits: Sequence[Edit]) -> FieldEdits:
-    """Records that are set aside, such as those on the road, are beyond any edit's reach."""
-    matched = FieldEdits([], [])
+    """Records that are set aside, such as those on the road, are beyond any edit's reach.
+
+    `field` edits are passed over: they were applied before the field was found.
+    """
+    matched, edits = FieldEdits([], []), [edit for edit in edits if edit.action != "field"]
     if not edits:
         return matched
     import shapely

@@ -10,28 +10,19 @@ from ...stream.arrays import Floats, Indices, Reasons
 from ...stream.errors import InputError, SettingsError
 from ...stream.reasons import Reason
 from ..batch.field import BatchField
-from ..batch.one_field import FinishedField, apply_edits
+from ..batch.one_field import FinishedField, apply_edits, apply_weights
+from ..batch.runner import Batch
 from ..batch.workers import Workers
 from ..cleaning.settings import CleanSettings
-from ..edits.file import (
-    EDITS,
-    append_edits,
-    parse_edits,
-    read_edits,
-    records_feature,
-    with_settings,
-)
+from ..edits.file import EDITS, append_edits, parse_edits, records_feature, with_settings
 from ..edits.matching import FieldEdits, match_edits
 from ..model.cleaned import CleanedField
 from ..model.grid import YieldMap
 from ..outputs.read_back import reasons_in
-from ..outputs.saved import FIELD_OWNER, SavedField, saved_fields
-from ..outputs.staging import is_intact, writing_to
-from ..outputs.summary import Summary
+from ..outputs.saved import SavedField
+from ..outputs.staging import writing_to
 from ..outputs.units import METRIC
-from .field_folder import rewrite_field
-from .job import version
-from .maps_folder import refresh_summary, sole_use
+from .opening import updated_fields
 
 _ANCHOR_RECORDS = 25
 """A field's own settings are tied to this many of its records, which outlast its name."""
@@ -43,20 +34,18 @@ class Outcome(NamedTuple):
     yield_kg_ha: Floats
     reasons: Reasons
     map: YieldMap
-    summary: Summary
+    summary: Mapping[str, Any]
 
 
 class EditingSession:
     """`outcome` is the field under the edits made so far. Nothing is written before `save`."""
 
     def __init__(self, saved: SavedField) -> None:
-        self._load(saved)
-        self._start(saved)
-        # A field opens from its files, and is cleaned again only when it is first edited.
-        same_version = saved.state.get("version") == version()
-        same_edits = self._saved_edits.digest == saved.state.get("edits_digest")
-        if not (same_version and same_edits and is_intact(saved.folder, FIELD_OWNER)):
-            self._redraw()
+        self.saved, name = saved, saved.folder.name
+        with Workers() as workers:
+            fields = updated_fields(saved.folder.parent.resolve(), Batch(workers), [name])
+        self._start(self._own(fields))
+        self._load()
 
     @property
     def can_undo(self) -> bool:
@@ -68,12 +57,11 @@ class EditingSession:
 
     @property
     def can_save(self) -> bool:
-        """Also when the edits file was changed since the field's files were written."""
-        return self._edits().digest != self.saved.state.get("edits_digest", "")
+        return bool(self._done)
 
     @property
     def settings(self) -> CleanSettings:
-        return with_settings(self.saved.settings(), self._edits().settings)
+        return with_settings(self._source.settings, self._edits().settings)
 
     def passes(self) -> Indices:
         """Each record's pass under the present settings, or else as logged. 0 is none."""
@@ -105,43 +93,48 @@ class EditingSession:
     def save(self) -> list[str]:
         """Add the edits to the edits file, and then rewrite the field's files. Gives warnings.
 
-        If this is cut short after the first step, the next `finalize` or review does the second.
+        If this is cut short after the first step, the next command does the second.
         """
-        folder, warnings = self.saved.folder, []
-        with sole_use(folder.parent):
+        maps = self.saved.folder.parent
+
+        def append() -> None:
             if features := [edit.feature for step in self._done for edit, _ in step.edits]:
-                with writing_to(folder.parent):
-                    append_edits(folder.parent / EDITS, features)
+                with writing_to(maps):
+                    append_edits(maps / EDITS, features)
             self._saved_edits, self._done, self._undone = self._edits(), [], []
-            on_disk = self._on_disk()
-            if on_disk.state != self.saved.state:
-                self._load(on_disk)
-            self._start(on_disk)
-            rewrite_field(on_disk, self._redraw(), warnings.append)
-            self.saved = self._on_disk()
-            refresh_summary(folder.parent, warnings.append)
-        return warnings
 
-    def _on_disk(self) -> SavedField:
-        saved = next(iter(saved_fields(self.saved.folder.parent, self.saved.folder.name)), None)
-        if saved is None:
-            raise InputError(f"the edits are saved, but {self.saved.folder} is gone: review again")
-        return saved
+        with Workers() as workers:
+            batch = Batch(workers)
+            fields = updated_fields(maps, batch, [self.saved.folder.name], 0, append)
+        before = self._source
+        self._start(self._own(fields))
+        if self._source.records_digest != before.records_digest:
+            self._load()
+        else:
+            self._saved_edits = match_edits(self.field, self._source.edits)
+            self._redraw()
+        return [*batch.notices, *(failure["error"] for failure in batch.failed)]
 
-    def _load(self, saved: SavedField) -> None:
+    def _own(self, fields: list[BatchField]) -> BatchField:
+        for field in fields:
+            if field.saved.folder.name == self.saved.folder.name:
+                return field
+        raise InputError(f"{self.saved.folder} is no longer a field of its folder: review again")
+
+    def _start(self, source: BatchField) -> None:
+        self._source, self.saved = source, source.saved
+        self._done: list[FieldEdits] = []
+        self._undone: list[FieldEdits] = []
+
+    def _load(self) -> None:
+        """A field opens from its results, and is cleaned again only when it is first edited."""
+        (self.field,), saved = self._source.load(), self.saved
         records = saved.records()
-        self.field = saved.field(records)
         yield_kg_ha = records["yield_kg_ha"].to_numpy()
         self.outcome = Outcome(yield_kg_ha, reasons_in(records), saved.map(), saved.summary)
         self._on_field = np.flatnonzero(self.field.set_aside == Reason.KEPT)
         self._cleanings: dict[str, CleanedField] = {}
-
-    def _start(self, saved: SavedField) -> None:
-        self.saved = saved
-        edits = BatchField.of_saved(saved, read_edits(saved.folder.parent / EDITS)).edits
-        self._saved_edits = match_edits(self.field, edits)
-        self._done: list[FieldEdits] = []
-        self._undone: list[FieldEdits] = []
+        self._saved_edits = match_edits(self.field, self._source.edits)
 
     def _add(self, action: str, rows: Indices, properties: dict[str, Any]) -> None:
         if not len(rows):
@@ -169,13 +162,13 @@ class EditingSession:
 
         key = json.dumps(vars(self.settings), sort_keys=True)
         judged = self._cleanings.pop(key, None)
-        judged = judged or clean_field(self.field, self.settings, None, Workers().jobs)
+        judged = judged or clean_field(self.field, self.settings, threads=Workers().jobs)
         self._cleanings = dict([*self._cleanings.items(), (key, judged)][-_CLEANINGS_HELD:])
         return judged
 
     def _redraw(self) -> FinishedField:
         edited = apply_edits(self._judged(), self.settings, self._edits())
-        finished = edited.scaled_to(self.saved.weighed)
+        (finished,) = apply_weights([edited], self._source.totals, self._source.calibration)
         made, summary = finished.cleaned, finished.summary(self.saved.folder.name, METRIC)
         self.outcome = Outcome(made.yield_kg_ha, made.reasons, made.map, summary)
         return finished

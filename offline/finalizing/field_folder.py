@@ -1,143 +1,114 @@
-"""The task for one field: clean it and write its folder, unless that has been done."""
+"""The task for one field: clean it, and put its folder in place in one step."""
 
-import hashlib
-import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-import pandas as pd
+import msgspec
 
-from ...stream.arrays import batches
 from ...stream.folders import slug
-from ...stream.reasons import Reason
+from ...stream.threads import side_by_side
 from ..batch.field import BatchField
-from ..batch.one_field import FinishedField, finish_field
-from ..cleaning.settings import Weighed
-from ..edits.file import Edit
-from ..edits.matching import match_edits
+from ..batch.one_field import FinishedField
+from ..cleaning.settings import CleanSettings
 from ..memory import release_memory
-from ..model.field import Field
 from ..outputs.records import records_table, write_map, write_records
-from ..outputs.saved import FIELD_OWNER, SavedField, only_set, save_state, saved_field
-from ..outputs.staging import Tell, is_intact, staged
+from ..outputs.staging import FIELD_STATE, Tell, is_intact, staged_whole
 from ..outputs.task_totals import Task, tasks_in
 from ..outputs.units import units_for
-from ..readers.weighbridge import total_for
-from .job import Job, version
+from .options import Options, only_set
+from .store import Store
+from .surveys import version
 
-_HASHED_SHAPES = 20_000
+FIELD_OWNER = "finalize field"
+"""The command that a field's files are listed under in its manifest."""
+
+
+class FieldState(msgspec.Struct):
+    """What a field's hidden file holds: what it was made from, and its share of the top page."""
+
+    fingerprint: str
+    summary: Any
+    """Its `FieldSummary`."""
+    thumbnail: str | None
+    edited_records: dict[str, int]
+    """How many records each edit found, by its digest."""
+    tasks: list[tuple[str, int]]
+    """The monitor's tasks that harvested it."""
+    folders: list[str]
+    """The field's folders: one for each of its moisture bases."""
 
 
 class FieldTask(NamedTuple):
-    job: Job
+    store: Store
     field: BatchField
     folder: str
-    totals: Mapping[str, Weighed]
-    drawn: Sequence[Edit]
-    """Those of the field's edits that came from `--edits`, and so are not in the edits file."""
-    counted: list[Task]
-    """The monitor's totals, for the sources of this field."""
+    options: Options
+    counted: Sequence[Task]
+    """The monitor's own totals, for the sources of this field."""
+    fingerprint: str
+    """A hash of all that the field's files depend on."""
 
 
-class Written(NamedTuple):
-    folders: dict[str, list[tuple[str, int]]]
-    """Each with the monitor's tasks that harvested it."""
-    warnings: list[str]
+def current_states(task: FieldTask, read_through: bool) -> list[FieldState] | None:
+    """`None` if the field must be redone. With `read_through`, also if a file was altered."""
+    first = read_state(task.store.maps / task.folder)
+    if first is None or first.fingerprint != task.fingerprint:
+        return None
+    folders = [task.store.maps / name for name in first.folders]
+    states = [first, *map(read_state, folders[1:])]
+    current = [state for state in states if state and state.fingerprint == task.fingerprint]
+    intact = all(is_intact(folder, FIELD_OWNER, read_through) for folder in folders)
+    return current if intact and len(current) == len(states) else None
 
 
-def finalize_field(task: FieldTask, threads: int) -> Written:
-    job, parts, warnings = task.job, task.field.load(), []
-    folders = [task.folder, *(f"{task.folder}.{slug(part.basis)}" for part in parts[1:])]
-    fingerprint = _fingerprint(parts, task)
-    if not all(_is_done(job, folder, fingerprint) for folder in folders):
-        finished = finish_field(parts, job.cleaning, task.totals, task.field.edits, threads)
-        # What a redraw would need is most of a large field's memory, and is let go before writing.
-        finished = [each._replace(cleaned=replace(each.cleaned, redraw=None)) for each in finished]
-        release_memory(len(parts[0].records))
-        drawn = {edit.digest for edit in task.drawn}
-        for each, folder in zip(finished, folders, strict=True):
-            applied = [edit.feature for edit, _ in each.edits.edits if edit.digest in drawn]
-            state = {"fingerprint": fingerprint, "drawn_edits": applied}
-            state["digest"] = task.field.spilled.digest
-            write_field(job, folder, each, state, warnings.append)
-    done_by = (tasks_in(part, task.counted) for part in parts)
-    return Written(dict(zip(folders, done_by, strict=True)), warnings)
+def read_state(folder: Path) -> FieldState | None:
+    try:
+        return msgspec.json.decode((folder / FIELD_STATE).read_bytes(), type=FieldState)
+    except (OSError, msgspec.DecodeError):
+        return None
 
 
-def update_earlier_field(task: tuple[BatchField, Weighed | None], threads: int) -> list[str]:
-    """Redo it from its own records if its edits or its weighed total changed. Gives warnings."""
-    field, weighed = task
-    saved, warnings = field.saved, []
-    if weighed != saved.weighed or not field.is_up_to_date():
-        totals = {saved.name: weighed} if weighed else {}
-        (finished,) = finish_field(field.load(), saved.settings(), totals, field.edits, threads)
-        rewrite_field(saved, finished, warnings.append)
-        cause = "edits" if weighed == saved.weighed else "weighbridge total"
-        warnings.append(
-            f"{saved.name} was redone from its saved records, since its {cause} changed."
-        )
-    return warnings
+def write_field(task: FieldTask, threads: int) -> tuple[list[FieldState], list[str]]:
+    """Returns the state of each of its folders, and notices of results that were moved aside."""
+    parts = task.field.finished(task.field.load(), CleanSettings(), threads)
+    # What a redraw would need is most of a large field's memory, and is let go before writing.
+    parts = [each._replace(cleaned=replace(each.cleaned, redraw=None)) for each in parts]
+    release_memory(task.field.records)
+    others = (f"{task.folder}.{slug(part.cleaned.field.basis)}" for part in parts[1:])
+    folders, notices = [task.folder, *others], []
+    states = [
+        _write_part(task, part, folder, folders, notices.append, threads)
+        for part, folder in zip(parts, folders, strict=True)
+    ]
+    return states, notices
 
 
-def rewrite_field(saved: SavedField, finished: FinishedField, tell: Tell) -> None:
-    """With no fingerprint, so that the next run of its log does it again from the log."""
-    state = {key: saved.state[key] for key in ("digest", "drawn_edits") if key in saved.state}
-    write_field(Job.of_saved(saved), saved.folder.name, finished, state, tell)
+def _write_part(
+    task: FieldTask, part: FinishedField, folder: str, folders: list[str], tell: Tell, threads: int
+) -> FieldState:
+    cleaned, output = part.cleaned, task.options.output
+    units = units_for(output.units, cleaned.field.crop)
 
-
-def write_field(
-    job: Job, folder: str, finished: FinishedField, state: dict[str, Any], tell: Tell
-) -> None:
-    cleaned, field = finished.cleaned, finished.cleaned.field
-    units = units_for(job.units, field.crop)
-    summary = finished.summary(folder, units) | {"settings": only_set(job.settings())}
-    thumbnail = None
-    with staged(job.out / folder, FIELD_OWNER, job.work, tell) as stage:
-        write_records(stage / f"records.{job.format}", records_table(cleaned, units))
+    def write_map_and_report(stage: Path) -> FieldState:
         write_map(stage / "yield.tif", cleaned)
-        if job.report:
+        summary = part.summary(folder, units)
+        summary["settings"] = only_set(task.options.as_json())
+        thumbnail = None
+        if output.report:
             from ..outputs.reports.field import write_field_report
 
-            settings = replace(job, cleaning=finished.settings).settings()
+            settings = task.options._replace(cleaning=part.settings).as_json()
             thumbnail = write_field_report(stage, cleaned, summary, settings, version())
-        on = field.set_aside == Reason.KEPT
-        lon, lat = field.numbers("lon")[on], field.numbers("lat")[on]
-        state = state | {
-            "version": version(),
-            "summary": summary,
-            "thumbnail": thumbnail,
-            "bounds": [lon.min(), lat.min(), lon.max(), lat.max()],
-            "edits_digest": finished.edits.digest,
-            "edited_records": finished.edits.record_counts,
-        }
-        save_state(stage, field, state)
+        tasks = tasks_in(cleaned.field, task.counted)
+        edited = part.edits.record_counts
+        return FieldState(task.fingerprint, summary, thumbnail, edited, tasks, folders)
 
-
-def _is_done(job: Job, folder: str, fingerprint: str) -> bool:
-    saved = saved_field(job.out / folder)
-    same = saved is not None and saved.state.get("fingerprint") == fingerprint
-    return same and is_intact(job.out / folder, FIELD_OWNER)
-
-
-def _fingerprint(parts: list[Field], task: FieldTask) -> str:
-    """A hash of all that the field's files depend on."""
-    digest = hashlib.sha256(json.dumps([version(), task.job.settings()], sort_keys=True).encode())
-    for field in parts:
-        edits = match_edits(field, task.field.edits)
-        about = [field.name, field.ground, field.crop, field.year, field.basis, field.warnings]
-        about += [list(field.records), total_for(field.name, task.totals), edits.digest]
-        about += [edits.warnings, None if field.boundary is None else field.boundary.wkb_hex]
-        digest.update(json.dumps(about).encode())
-        digest.update(field.set_aside.tobytes())
-        for name, column in field.records.items():
-            if isinstance(column.dtype, pd.CategoricalDtype):
-                digest.update(json.dumps(list(column.array.categories)).encode())
-                digest.update(column.array.codes.astype(np.int32))
-            elif name == "footprint":
-                for rows in batches(len(column), _HASHED_SHAPES):
-                    digest.update(b"".join(column.array[rows].to_numpy(object, na_value=b"-")))
-            else:
-                digest.update(np.ascontiguousarray(column).data)
-    return digest.hexdigest()
+    with staged_whole(task.store.maps / folder, FIELD_OWNER, task.store.work, tell) as stage:
+        path, table = stage / f"records.{output.format}", records_table(cleaned, units)
+        jobs = partial(write_map_and_report, stage), partial(write_records, path, table)
+        state, _ = side_by_side(*jobs, threads)
+        (stage / FIELD_STATE).write_bytes(msgspec.json.encode(state))
+    return state

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from ...stream.arrays import Flags, Floats, Reasons
+from ...stream.arrays import Reasons
 from ...stream.errors import InputError
-from ...stream.grid import PIXEL_HA, Grid
+from ...stream.grid import Grid
 from ...stream.inputs.columns.table import TEXT_FIELDS
 from ...stream.reasons import Reason
 from ..model.grid import YieldMap
@@ -33,7 +33,7 @@ def read_records(path: Path) -> pd.DataFrame:
     except (OSError, RuntimeError, pa.ArrowException) as error:
         raise InputError(f"cannot read {path}: {error}") from None
     if lacking := [name for name in _ALWAYS if name not in table]:
-        raise InputError(f"{path} has lost its column {lacking[0]}: run finalize on its log again")
+        raise InputError(f"{path} has lost its column {lacking[0]}")
     if path.suffix == ".csv":
         for name, texts in table.select_dtypes("category").items():
             escaped = texts.cat.categories.str.replace(r"^'(?=\s*[-=+@])", "", regex=True)
@@ -57,32 +57,17 @@ def reasons_in(table: pd.DataFrame) -> Reasons:
     return np.array([*by_code, Reason.KEPT], np.int8)[labels.codes]
 
 
-def read_map(path: Path, area_ha: float) -> YieldMap:
-    """`area_ha` is the field's, for a map of version 0.1.0, which has no share cut."""
+def read_map(path: Path) -> YieldMap:
     import rasterio
     import rasterio.errors
 
-    if not path.exists():
-        raise InputError(f"{path.parent} has lost its map: run finalize on its log again")
     try:
         with rasterio.open(path) as raster:
             bands = raster.read().astype(np.float64)
             grid = Grid(raster.crs.to_epsg(), raster.bounds.left, raster.bounds.top, *raster.shape)
     except rasterio.errors.RasterioError as error:
         raise InputError(f"cannot read {path}: {error}") from None
-    cut_share = bands[3] if len(bands) > 3 else _even_edge(np.isfinite(bands[0]), area_ha)
-    return YieldMap(grid, bands[0], bands[1].astype(np.int64), bands[2], np.nan_to_num(cut_share))
-
-
-def _even_edge(mapped: Flags, area_ha: float) -> Floats:
-    """Shares that add up to the area: whole pixels inside, and one share all along the edge."""
-    from scipy.ndimage import binary_erosion
-
-    inside, pixels = binary_erosion(mapped), area_ha / PIXEL_HA
-    if pixels <= inside.sum():
-        return mapped * pixels / max(mapped.sum(), 1)
-    on_edge = min((pixels - inside.sum()) / max((mapped & ~inside).sum(), 1), 1)
-    return np.where(inside, 1.0, mapped * on_edge)
+    return YieldMap(grid, bands[0], bands[1].astype(np.int64), bands[2], np.nan_to_num(bands[3]))
 
 
 def _column(name: str, column: pa.ChunkedArray) -> Any:

@@ -7,11 +7,11 @@ checksums. A result that no longer has its checksum is the user's work. It is mo
 
 import json
 import logging
+import os
 import re
 import shutil
-import tempfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
@@ -21,6 +21,7 @@ from ...stream.errors import OutputError
 
 MANIFEST = ".yieldstream.json"
 FIELD_STATE = ".field.json"
+_REPLACED = "~replaced"
 _KEPT = re.compile(r"kept-\d+")
 _OPEN_DATABASE = ("-wal", "-shm", "-journal")
 """While a GeoPackage is open, SQLite holds its latest changes in files with these endings."""
@@ -53,15 +54,59 @@ def staged(
     `keep_earlier`. `scratch` is where the files wait; it must be on the same disk, and is `folder`
     itself by default. `tell` is given a message if a changed result had to be moved aside.
     """
-    with writing_to(folder):
-        waiting = scratch or folder
-        waiting.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".unfinished-", dir=waiting) as temporary:
-            # The temporary folder is private to this user; one made inside it is not.
-            stage = Path(temporary, "stage")
-            stage.mkdir()
-            yield stage
-            _publish(stage, folder, command, tell, keep_earlier)
+    with writing_to(folder), _stage_in(scratch or folder) as stage:
+        yield stage
+        _publish(stage, folder, command, tell, keep_earlier)
+
+
+@contextmanager
+def staged_whole(folder: Path, command: str, scratch: Path, tell: Tell) -> Iterator[Path]:
+    """As `staged`, but the new folder takes the place of the old, so no kill can mix their files.
+
+    Whatever else lay in the old folder then follows. After a kill, `finish_replacing` does that.
+    """
+    with writing_to(folder), _stage_in(scratch) as stage:
+        yield stage
+        new = _checksums(stage)
+        _save(stage, _Manifest({command: list(new)}, new))
+        if folder.exists():
+            refuse_foreign(folder, (name for name in new if name[0] != "."))
+            _keep_changed(folder, {*written(folder, command), *new}, tell)
+            folder.replace(folder.with_name(folder.name + _REPLACED))
+        stage.replace(folder)
+        finish_replacing(folder, command)
+
+
+def finish_replacing(folder: Path, command: str) -> None:
+    """Complete or undo a `staged_whole` that was cut short."""
+    old = folder.with_name(folder.name + _REPLACED)
+    if not old.exists():
+        return
+    if not folder.exists():
+        old.replace(folder)
+        return
+    ours = {*written(old, command), *written(folder, command), MANIFEST}
+    others = _manifest(old)
+    if others.files.keys() - {command}:
+        files, checksums = _manifest(folder)
+        _save(folder, _Manifest(others.files | files, others.checksums | checksums))
+    for path in sorted(old.iterdir(), key=lambda path: path.name == MANIFEST):
+        if path.name in ours:
+            path.unlink()
+        else:
+            path.replace(folder / path.name)
+    old.rmdir()
+
+
+@contextmanager
+def _stage_in(parent: Path) -> Iterator[Path]:
+    # Not one of `tempfile`: on Windows, files keep its private permissions when they are moved.
+    stage = parent / f".unfinished-{os.urandom(6).hex()}"
+    stage.mkdir(parents=True)
+    try:
+        yield stage
+    finally:
+        shutil.rmtree(stage, ignore_errors=True)
 
 
 @contextmanager
@@ -92,13 +137,25 @@ def all_written(folder: Path) -> set[str]:
     return {name for listed in _manifest(folder).files.values() for name in listed}
 
 
-def is_intact(folder: Path, command: str) -> bool:
-    """Whether all that `command` wrote is there, unchanged and from one finished run."""
-    manifest = _manifest(folder)
-    return all(
-        (folder / name).is_file() and manifest.checksums.get(name) == [_checksum(folder / name)]
-        for name in manifest.files.get(command, [])
+def is_intact(folder: Path, command: str, read_through: bool = True) -> bool:
+    """Whether all that `command` wrote is there and, if the files are read, unchanged."""
+    files, checksums = _manifest(folder)
+    return command in files and all(
+        (folder / name).is_file()
+        and (not read_through or checksums.get(name) == [_checksum(folder / name)])
+        for name in files[command]
     )
+
+
+def claim(folder: Path, command: str, checksums: Mapping[str, list[int]]) -> None:
+    """Give a folder that has lost its manifest a new one, which lists these files as ours."""
+    if checksums:
+        _save(folder, _Manifest({command: sorted(checksums)}, dict(checksums)))
+
+
+def listed_checksums(folder: Path, command: str) -> dict[str, list[int]]:
+    files, checksums = _manifest(folder)
+    return {name: checksums.get(name, []) for name in files.get(command, [])}
 
 
 def is_kept(path: Path) -> bool:
@@ -125,7 +182,7 @@ def withdraw(folder: Path, command: str, tell: Tell = log_warning) -> None:
 
 
 def _publish(stage: Path, folder: Path, command: str, tell: Tell, keep_earlier: bool) -> None:
-    new = {path.name: [_checksum(path)] for path in sorted(stage.iterdir())}
+    new = _checksums(stage)
     if not folder.exists():
         _save(stage, _Manifest({command: list(new)}, new))
         shutil.move(stage, folder)
@@ -159,8 +216,7 @@ def _keep_changed(folder: Path, names: set[str], tell: Tell) -> None:
     for path in (path for path in own if path in changed or path.stem in layers):
         for part in (*_database_files(path), path):
             part.replace(kept / part.name)
-    # Version 0.1.0 kept no checksums of summaries and studies.
-    how = "changed" if all(path.name in checksums for path in changed) else "may have changed"
+    how = "changed" if all(checksums.get(path.name) for path in changed) else "may have changed"
     listed = ", ".join(path.name for path in changed)
     them, versions = ("it", "that version is") if len(changed) == 1 else ("them", "those are")
     tell(f"{listed} {how} after yieldstream wrote {them}, so {versions} kept in {kept}.")
@@ -186,6 +242,10 @@ def _settle(folder: Path, command: str, new: dict[str, list[int]], stale: set[st
     files[command] = sorted([*files.get(command, []), *new])
     checksums = {name: sums for name, sums in (checksums | new).items() if name not in stale}
     _save(folder, _Manifest({owner: names for owner, names in files.items() if names}, checksums))
+
+
+def _checksums(folder: Path) -> dict[str, list[int]]:
+    return {path.name: [_checksum(path)] for path in sorted(folder.iterdir())}
 
 
 def _checksum(path: Path) -> int:

@@ -1,15 +1,15 @@
 """The maps' masses beside the totals that the monitor itself counted for each task."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from ...stream.fields.groups import connected, rows_by
 from ...stream.reasons import Reason
-from ..fields.groups import connected, rows_by
 from ..model.field import Field
 from ..model.harvest import SourceInfo
-from .summary import Summary
+from .summary import FieldSummary
 
 AGREEMENT_PCT = 5.0
 _LEAST_SHARE = 0.02
@@ -17,13 +17,8 @@ _LEAST_SHARE = 0.02
 Task = dict[str, Any]
 
 
-def counted_tasks(sources: Sequence[SourceInfo]) -> list[Task]:
-    return [
-        total | {"source": source.name}
-        for source in sources
-        for total in source.totals
-        if total.get("mass_kg")
-    ]
+def counted_tasks(name: str, source: SourceInfo) -> list[Task]:
+    return [total | {"source": name} for total in source.totals if total.get("mass_kg")]
 
 
 def tasks_in(field: Field, tasks: Sequence[Task]) -> list[tuple[str, int]]:
@@ -40,7 +35,7 @@ def tasks_in(field: Field, tasks: Sequence[Task]) -> list[tuple[str, int]]:
 
 
 def compare_totals(
-    tasks: Sequence[Task], fields: Sequence[Summary], done_by: Sequence[Sequence[Any]]
+    tasks: Sequence[Task], fields: Sequence[FieldSummary], done_by: Sequence[Sequence[Any]]
 ) -> list[dict[str, Any]]:
     """One entry for each set of tasks and fields that share their records."""
     if not tasks:
@@ -58,36 +53,26 @@ def compare_totals(
     ]
 
 
-def compared_again(entry: dict[str, Any], fields: Sequence[Summary]) -> dict[str, Any]:
-    """An earlier comparison, with its fields' present masses."""
-    own = [field for field in fields if field["name"] in entry["fields"]]
-    return _with_maps(entry, own)
-
-
-def _added(entries: list[dict[str, Any]], key: str) -> float:
+def _added(entries: Sequence[Mapping[str, Any]], key: str) -> float:
     return sum(entry.get(key) or 0 for entry in entries)
 
 
-def _comparison(tasks: list[Task], fields: list[Summary]) -> dict[str, Any]:
+def _comparison(tasks: list[Task], fields: list[FieldSummary]) -> dict[str, Any]:
     entry = {
         "tasks": [task["task"] for task in tasks],
         "fields": [field["name"] for field in fields],
         "task_mass_kg": _added(tasks, "mass_kg"),
         "task_area_ha": _added(tasks, "area_ha"),
         "logged_mass_kg": _added(tasks, "logged_mass_kg"),
+        "map_mass_kg": _added(fields, "mass_kg"),
+        "map_area_ha": _added(fields, "area_ha"),
     }
-    return _with_maps(entry, fields)
-
-
-def _with_maps(entry: dict[str, Any], fields: list[Summary]) -> dict[str, Any]:
-    maps = {"map_mass_kg": _added(fields, "mass_kg"), "map_area_ha": _added(fields, "area_ha")}
-    entry = entry | maps
     entry["difference_pct"] = round(100 * (entry["map_mass_kg"] / entry["task_mass_kg"] - 1), 1)
     agrees = abs(entry["difference_pct"]) <= AGREEMENT_PCT
     return entry | {"why": None if agrees else " ".join(_causes(entry, fields))}
 
 
-def _causes(entry: dict[str, Any], fields: list[Summary]) -> Iterator[str]:
+def _causes(entry: dict[str, Any], fields: list[FieldSummary]) -> Iterator[str]:
     """Follow the mass from the counter through the logged flow to the map."""
     if not fields:
         yield "No map was made from this task's log."

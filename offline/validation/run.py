@@ -10,9 +10,11 @@ import pandas as pd
 from ...stream.errors import InputError
 from ...stream.inputs.read_options import ReadOptions
 from ..batch.field import BatchField
-from ..batch.runner import Batch, open_batch, split_settings
+from ..batch.keywords import split_settings
+from ..batch.runner import Batch
 from ..batch.workers import Progress
 from ..cleaning.settings import CleanSettings
+from ..finalizing.opening import open_batch
 from ..outputs.staging import refuse_foreign, staged
 from ..readers.sources import Inputs
 from . import ranking

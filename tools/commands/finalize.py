@@ -9,34 +9,47 @@ from ...offline.batch.startup import tune_process
 from ...offline.cleaning.settings import CleanSettings
 from ...stream.inputs.read_options import ReadOptions
 from ..cleaning_options import clean_settings
-from ..options import Boundaries, Inputs, Out, option, read_options, with_settings
+from ..options import Boundaries, Out, option, read_options, with_settings
 from ..progress import show_progress
 
 
 @with_settings(cleaning=clean_settings, reading=read_options)
 def finalize(
-    inputs: Inputs,
     out: Out,
     cleaning: CleanSettings,
     reading: ReadOptions,
+    inputs: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            metavar="[INPUT]...",
+            help="Journals, yield files, zips or folders of them. With none, the options "
+            "apply to the logs that --out already holds.",
+        ),
+    ] = None,
     protocol: Annotated[
-        str, option("NAME", "auto (default), natale, 3SD, or a level: raw, P0, PP, G1.0L2.5...")
-    ] = "auto",
+        str | None,
+        option("NAME", "auto (default), natale, 3SD, or a level: raw, P0, PP, G1.0L2.5..."),
+    ] = None,
     format: Annotated[
-        str, option("gpkg|csv|shp|parquet", "Of the records; gpkg by default.")
-    ] = "gpkg",
-    units: Annotated[str, option("metric|us", "us: bu/ac and acres too.")] = "metric",
-    report: Annotated[bool, typer.Option(help="Write the HTML reports.")] = True,
+        str | None, option("gpkg|csv|shp|parquet", "The records' format; gpkg by default.")
+    ] = None,
+    units: Annotated[str | None, option("metric|us", "us: bu/ac and acres too.")] = None,
+    report: Annotated[
+        bool | None, typer.Option(help="Write the HTML reports (default).", show_default=False)
+    ] = None,
     weighed: Annotated[
-        Path | None, option("FILE", "Weighbridge totals: field,mass_kg,moisture_pct.")
+        Path | None, option("FILE", "Weighed loads and field totals, as a CSV or a spreadsheet.")
     ] = None,
     boundaries: Boundaries = None,
     edits: Annotated[
-        Path | None, option("FILE", "Polygons whose `action` is remove or keep, in any CRS.")
+        Path | None, option("FILE", "Polygons whose `action` is remove, keep or field, in any CRS.")
     ] = None,
     prune: Annotated[
-        bool, typer.Option("--prune", help="Remove the earlier fields that are not in this run.")
+        bool, typer.Option("--prune", help="Keep only this run's logs and weights.")
     ] = False,
+    forget: Annotated[
+        list[str] | None, option("NAME", "Take a log or a file of weights out. Repeatable.")
+    ] = None,
     jobs: Annotated[int | None, option("N", "Cores to use; all by default.")] = None,
     scheduler: Annotated[str | None, option("URL", "A dask.distributed scheduler.")] = None,
 ) -> None:
@@ -46,7 +59,7 @@ def finalize(
 
     with show_progress() as progress:
         summary = api.finalize(
-            inputs,
+            inputs or [],
             out,
             format=format,
             units=units,
@@ -55,6 +68,7 @@ def finalize(
             boundaries=boundaries,
             edits=edits,
             prune=prune,
+            forget=forget or (),
             jobs=jobs,
             scheduler=scheduler,
             progress=progress,
@@ -65,12 +79,15 @@ def finalize(
             print(_line(field, summary["settings"]["units"]))
     if earlier := len(summary["earlier_fields"]):
         print(f"From earlier runs, the folder also holds {earlier} field{'s' * (earlier > 1)}.")
-    print(out / ("report.html" if report else "summary.json"))
+    print(
+        out
+        / ("report.html" if summary["settings"]["report"] and summary["fields"] else "summary.json")
+    )
     if summary["failed"]:
         raise typer.Exit(1)
 
 
-def _line(field: dict[str, Any], system: str) -> str:
+def _line(field: Any, system: str) -> str:
     from ...offline.outputs.reports.attention import distinct_records
     from ...offline.outputs.reports.wording import in_units
     from ...offline.outputs.summary import nothing_kept

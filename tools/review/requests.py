@@ -9,8 +9,9 @@ from urllib.parse import parse_qsl, urlsplit
 
 import numpy as np
 
-from ...offline.batch.runner import require_maps
 from ...offline.finalizing.editing import EditingSession
+from ...offline.finalizing.opening import open_batch, require_maps
+from ...offline.outputs.saved import SavedField, saved_fields
 from ...offline.outputs.staging import log_warning
 from ...stream.errors import InputError
 from . import answers
@@ -26,15 +27,16 @@ class Review:
     """The fields that are open. One with unsaved edits stays open while others are looked at."""
 
     def __init__(self, maps: Path) -> None:
-        require_maps(maps)
-        self._maps = maps
+        self._maps, self._only = require_maps(maps)
+        with open_batch(maps):
+            pass  # Its results are now up to date.
         self._fields: dict[str, _Open] = {}
 
     def answer(self, url: str, body: bytes) -> bytes:
         parts = urlsplit(url)
         request, query = parts.path.strip("/"), dict(parse_qsl(parts.query))
         if request == "fields":
-            return answers.field_list(require_maps(self._maps))
+            return answers.field_list(self._saved())
         if request == "open":
             return self._open(query.get("folder", ""))
         field = self._fields.get(query.get("session", ""))
@@ -54,11 +56,14 @@ class Review:
                 if session.can_undo:
                     log_warning(f"the last edits of {session.saved.name} were not saved")
 
+    def _saved(self) -> list[SavedField]:
+        return [each for each in saved_fields(self._maps) if self._only in (None, each.folder.name)]
+
     def _edited(self) -> dict[str, _Open]:
         return {key: field for key, field in self._fields.items() if field.session.can_save}
 
     def _open(self, folder: str) -> bytes:
-        saved = next((s for s in require_maps(self._maps) if s.folder.name == folder), None)
+        saved = next((s for s in self._saved() if s.folder.name == folder), None)
         if saved is None:
             raise InputError("this field is no longer in the folder: reload the page")
         fields = self._edited()

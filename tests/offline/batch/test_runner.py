@@ -4,8 +4,8 @@ import pytest
 from yieldstream.firmware_sim.harvest import simulate
 from yieldstream.firmware_sim.scenario import Scenario
 from yieldstream.offline import finalize
-from yieldstream.offline.batch.runner import open_batch
 from yieldstream.offline.cleaning.settings import CleanSettings
+from yieldstream.offline.finalizing.opening import open_batch
 
 from tests.logs import log, passes, save
 

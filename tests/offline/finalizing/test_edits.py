@@ -278,7 +278,7 @@ def test_a_gain_outlasts_the_file_that_its_machine_was_named_after(tmp_path):
     session = opened(tmp_path)
     session.change_settings({"gain": {"monitor.csv": 1.1}, "delay_s": {"red": 1, "green": 2}})
     session.save()
-    (field,) = finalize(save(tmp_path, renamed=table), maps, **OPTIONS)["fields"]
+    (field,) = finalize(save(tmp_path, renamed=table), maps, prune=True, **OPTIONS)["fields"]
     assert field["gain"] == {"renamed.csv": 1.1}
     assert any("name a machine 'red'" in warning for warning in field["warnings"])
     (field,) = finalize(tmp_path / "renamed.csv", maps, "PP", **OPTIONS)["fields"]

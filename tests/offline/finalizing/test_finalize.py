@@ -27,7 +27,11 @@ def records_of(path):
 
 
 def files(folder):
+    """When each result was written."""
     paths = (path for path in folder.rglob("*") if path.is_file())
+    paths = (
+        path for path in paths if path.parent.name not in ("stored-logs", ".yieldstream-cache")
+    )
     return {path.relative_to(folder).as_posix(): path.stat().st_mtime_ns for path in paths}
 
 
@@ -114,7 +118,7 @@ def test_hostile_field_names_stay_text(tmp_path):
     assert sorted(field["name"] for field in summary["fields"]) == sorted(names)
     assert [path.name for path in out.parent.iterdir()] == ["out"]
     folders = {field["name"]: out / field["folder"] for field in summary["fields"]}
-    assert set(folders.values()) == {path for path in out.iterdir() if path.is_dir()}
+    assert set(folders.values()) == {path.parent for path in out.rglob("yield.tif")}
     assert len(set(folders.values())) == len(names)
     assert set(records_of(folders["=1+1"] / "records.csv").field) == {"'=1+1"}
     assert "&lt;b&gt;" in (out / "report.html").read_text(encoding="utf-8")
@@ -282,8 +286,11 @@ def test_every_weighbridge_row_that_matches_no_field_is_named(farm, tmp_path):
     summary = finalize(farm, tmp_path / "out", "PP", weighed=totals, report=False)
     assert not summary["failed"]
     assert summary["warnings"] == ["these weighbridge rows match no field: Marsh."]
-    (forgotten, _) = finalize(farm, tmp_path / "out", "PP", report=False)["warnings"]
-    assert "North was made with --weighed before" in forgotten
+    again = finalize(farm, tmp_path / "out", "PP", report=False)
+    assert ([field["mass_kg"] for field in again["fields"]], again["warnings"]) == (
+        pytest.approx([8000, 7000]),
+        [],
+    )
 
 
 def test_one_total_is_divided_between_two_moisture_bases(tmp_path):

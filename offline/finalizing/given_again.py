@@ -1,0 +1,87 @@
+"""Whether a new log is a stored one that is given again: grown, trimmed, or corrected.
+
+If so it takes that log's place. Any other copy is stored beside it, and the rules for copies
+choose between the two, as they would in one run.
+"""
+
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ...stream.arrays import Flags
+from ...stream.limits import DAY_S
+from ..fields.copies.duplicates import held_by
+from ..model.bounds import meet
+from ..model.harvest import join_tables, numbers
+from .index import Log, LogFile
+from .store import Store
+
+_TRIMMED_SHARE = 0.1
+"""A log that comes again with up to this share of its rows gone was trimmed on purpose."""
+_ANOTHER_SEASON_S = 100 * DAY_S
+"""No harvest that goes on over New Year takes this long."""
+_PLACE_AND_YIELD = ["lon", "lat", "yield_kg_ha"]
+
+
+class Replacement(NamedTuple):
+    trimmed: int = 0
+    """How many of the stored log's records the new one lacks."""
+    moved: bool = False
+    """Whether the positions were corrected, as by another `--crs`."""
+
+
+def identities(log: Log) -> set[str]:
+    """Only logs that share a file name, or the id of a journal, are compared."""
+    journals = {span["journal"] for span in log.info.journal_spans if span["journal"]}
+    return {PurePosixPath(log.info.name).name, *journals}
+
+
+def replacement(store: Store, old: Log, new: Log, read_alike: bool) -> Replacement | None:
+    """`None` if both logs must stay. `read_alike` tells if their reading options are equal."""
+    if read_alike and new.info.columns.keys() < old.info.columns.keys():
+        return None
+    changed = [file for file in old.files if file not in new.files]
+    added = [file for file in new.files if file not in old.files]
+    gone = sum(_count_gone(store, file, added) for file in changed)
+    if gone <= _TRIMMED_SHARE * old.info.records:
+        return Replacement(trimmed=gone)
+    if old.info.records == new.info.records and not read_alike:
+        tables = _table(store, old.files), _table(store, new.files)
+        if _equal_rows(*tables, ["record", "time_s", "yield_kg_ha"]).all():
+            return Replacement(moved=True)
+    return None
+
+
+def _count_gone(store: Store, file: LogFile, others: list[LogFile]) -> int:
+    """How many of a stored file's records none of the other files holds."""
+    records = store.records(file.name, "old")
+    held = np.zeros(len(records), bool)
+    if nearby := [other for other in others if _may_share(file, other)]:
+        table = _table(store, nearby)
+        held = _equal_rows(records, table, _PLACE_AND_YIELD)
+        # Guidance repeats a track year after year, so another season must match exactly.
+        if not held.all() and not abs(_middle_s(records) - _middle_s(table)) > _ANOTHER_SEASON_S:
+            held = held | held_by(records, table)
+    return int((~held).sum())
+
+
+def _may_share(file: LogFile, other: LogFile) -> bool:
+    return meet(file.bounds, other.bounds) or not (file.bounds and other.bounds)
+
+
+def _table(store: Store, files: list[LogFile]) -> pd.DataFrame:
+    return join_tables([store.records(file.name, "log") for file in files])
+
+
+def _middle_s(records: pd.DataFrame) -> float:
+    return pd.Series(numbers(records, "time_s")).dropna().median()
+
+
+def _equal_rows(records: pd.DataFrame, others: pd.DataFrame, columns: list[str]) -> Flags:
+    own, other = (
+        pd.util.hash_pandas_object(table.reindex(columns=columns), index=False)
+        for table in (records, others)
+    )
+    return own.isin(other).to_numpy()

@@ -1,0 +1,172 @@
+"""Sort all the logs of a folder into fields, from their surveys alone.
+
+A field's records are loaded only by the worker that cleans it. So memory follows the largest
+field, however the season is spread over files.
+"""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ...stream.arrays import Floats, Indices, Reasons
+from ...stream.errors import InputError
+from ...stream.fields.groups import rows_by
+from ...stream.fields.survey import merged
+from ..batch.runner import Batch
+from ..batch.workers import Failure
+from ..edits.fields import with_field_edits
+from ..edits.file import Edit
+from ..fields.assemble import assemble
+from ..fields.ground.plan import FieldPlan, plan_fields
+from ..model.bounds import Bounds, meet
+from ..model.field import Field
+from ..model.harvest import join_tables, numbers
+from .index import Index
+from .polygons import outlines_of
+from .store import Store
+from .surveys import Surveyed, SurveyTask, patch_of_record, read_survey, write_survey
+
+STREAM_FLAGS = ("live_flag", "settled_flag")
+"""Columns of `Reason` numbers, which a journal's records carry for the report."""
+_WORTH_PROCESSES_FILES = 100
+
+
+class FilePart(NamedTuple):
+    """The patches of one stored file that are listed under a field."""
+
+    file: str
+    source: str
+    survey_key: str
+    patches: Indices
+    set_aside: Reasons
+
+
+class FieldRecords(NamedTuple):
+    """Where a field's records are stored, and the `field` edits to apply to them."""
+
+    store: Store
+    parts: list[FilePart]
+    edits: list[Edit]
+    years: Mapping[str, int]
+    bushel_kg: Mapping[str, float | None]
+
+    def load(self, plan: FieldPlan, standard_moisture_pct: float | None) -> list[Field]:
+        self.store.require_reach()
+        tables, set_aside = [], []
+        for part in self.parts:
+            patch = patch_of_record(self.store, part.survey_key)
+            rows = np.isin(patch, part.patches)
+            set_aside.append(part.set_aside[np.searchsorted(part.patches, patch[rows])])
+            tables.append(self.store.records(part.file, part.source, rows))
+        flags = {
+            name: np.concatenate([numbers(table, name) for table in tables])
+            for name in STREAM_FLAGS
+            if any(name in table for table in tables)
+        }
+        records = join_tables(tables).assign(**flags)
+        del tables
+        records, _ = with_field_edits(records, self.edits, self.years, self.bushel_kg)
+        return assemble(plan, records, np.concatenate(set_aside), standard_moisture_pct)
+
+    def digest(self) -> str:
+        """It changes whenever `load` would start from other records."""
+        digest = hashlib.sha256(repr((self.years, self.bushel_kg)).encode())
+        for part in self.parts:
+            digest.update(f"{part.file} {part.source} {part.survey_key}".encode())
+            digest.update(part.patches.astype(np.int64).tobytes() + part.set_aside.tobytes())
+        return digest.hexdigest()
+
+
+class PlannedField(NamedTuple):
+    plan: FieldPlan
+    records: FieldRecords
+    record_count: int
+    mapped_sources: set[str]
+    """The logs that have records on the field, and not only on the road near it."""
+    lon: Floats
+    lat: Floats
+    time_s: Floats
+    """The middles of its patches, without those that are set aside."""
+
+    @property
+    def bounds(self) -> Bounds:
+        return self.lon.min(), self.lat.min(), self.lon.max(), self.lat.max()
+
+
+class FolderPlan(NamedTuple):
+    fields: list[PlannedField]
+    edited_records: Mapping[str, int]
+    """How many records each `field` edit found, by its digest."""
+    survey_keys: set[str]
+
+
+def plan_folder(store: Store, index: Index, edits: Sequence[Edit], batch: Batch) -> FolderPlan:
+    """The result depends on the set of logs, and not on the order in which they were given."""
+    logs = sorted(index.logs, key=lambda log: natural_order(log.name))
+    if not logs:
+        return FolderPlan([], {}, set())
+    outlines = outlines_of(store, index.runs)
+    edits = [edit for edit in edits if edit.action == "field"]
+    tasks = [
+        SurveyTask(store, file.name, log.name, outlines, near, log.years)
+        for log in logs
+        for file in log.files
+        for near in [[edit for edit in edits if meet(file.bounds, edit.bounds)]]
+    ]
+    keys, surveyed = [task.key for task in tasks], surveys_of(tasks, batch)
+    whole = merged([each.survey for each in surveyed])
+    years = {file: year for log in index.logs for file, year in log.years.items()}
+    bounded = {log.name for run in index.runs if run.boundaries for log in run.logs}
+    runs = {log.name: number for number, run in enumerate(index.runs) for log in run.logs}
+    plan, patches = plan_fields(whole, outlines.boundaries, years, bounded, runs), whole.patches
+
+    bushel_kg = {log.name: log.info.assumed_bushel_kg for log in logs}
+    sizes = [len(each.survey.patches) for each in surveyed]
+    file_of, starts = np.repeat(np.arange(len(tasks)), sizes), np.cumsum([0, *sizes])
+    fields = []
+    for planned, own in zip(plan.fields, rows_by(plan.field), strict=True):
+        parts, found, own_years = [], set(), {}
+        for rows in (own[places] for places in rows_by(file_of[own])):
+            n = file_of[rows[0]]
+            about = tasks[n].file, tasks[n].source, keys[n]
+            parts.append(FilePart(*about, rows - starts[n], plan.set_aside[rows]))
+            found |= surveyed[n].edited_records.keys()
+            own_years |= tasks[n].years
+        on = own[plan.set_aside[own] == 0]
+        own_edits = [edit for edit in edits if edit.digest in found]
+        bushels = {part.source: bushel_kg[part.source] for part in parts}
+        fields.append(
+            PlannedField(
+                planned,
+                FieldRecords(store, parts, own_edits, own_years, bushels),
+                int(patches.records[own].sum()),
+                {tasks[n].source for n in np.unique(file_of[on])},
+                *(column[on] for column in (patches.lon, patches.lat, patches.time_s)),
+            )
+        )
+    edited = sum((Counter(each.edited_records) for each in surveyed), Counter[str]())
+    return FolderPlan(fields, edited, set(keys))
+
+
+def surveys_of(tasks: Sequence[SurveyTask], batch: Batch) -> list[Surveyed]:
+    """Take them from the cache, and make those that it lacks."""
+    cached = [read_survey(task) for task in tasks]
+    if lacking := [task for task, found in zip(tasks, cached, strict=True) if found is None]:
+        stage, large = "Surveying stored logs", len(lacking) > _WORTH_PROCESSES_FILES
+        for result in batch.workers.results(stage, write_survey, lacking, large, batch.progress):
+            if isinstance(result, Failure):
+                raise InputError(result.cause)
+    made = [found or read_survey(task) for task, found in zip(tasks, cached, strict=True)]
+    if not all(made):
+        raise InputError(f"{tasks[0].store.cache} was changed during the run: run it again")
+    return [found for found in made if found]
+
+
+def natural_order(name: str) -> tuple[list[str], str]:
+    """A key that sorts `day 2` before `day 10`."""
+    parts = re.split(r"(\d+)", name.casefold())
+    return [part.zfill(20) if part.isdigit() else part for part in parts], name

@@ -1,0 +1,112 @@
+"""Each stored file's survey, cached, so that planning a folder need not read its records."""
+
+import hashlib
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
+from functools import cache
+from importlib import metadata
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from ...stream.arrays import Indices
+from ...stream.fields.survey import Label, Patches, Survey
+from ..edits.fields import with_field_edits
+from ..edits.file import Edit
+from ..fields.ground.boundaries import Boundaries
+from ..fields.ground.survey import survey
+from ..outputs.staging import writing_to
+from .store import Store
+
+_COLUMNS = [*Label._fields, *(each.name for each in fields(Patches))]
+
+
+class Outlines(NamedTuple):
+    """The user's boundaries, with a digest of them."""
+
+    boundaries: Boundaries | None = None
+    digest: str = ""
+
+
+class Surveyed(NamedTuple):
+    survey: Survey
+    edited_records: dict[str, int]
+    """How many records each `field` edit found, by its digest."""
+
+
+class SurveyTask(NamedTuple):
+    """All that the survey of one stored file depends on."""
+
+    store: Store
+    file: str
+    source: str
+    outlines: Outlines
+    edits: Sequence[Edit] = ()
+    """The `field` edits that may concern the file."""
+    years: Mapping[str, int] = {}
+
+    @property
+    def key(self) -> str:
+        """Its name in the cache."""
+        edited = self.edits and ([edit.digest for edit in self.edits], self.source, self.years)
+        return fingerprint(self.file, self.outlines.digest, edited or None, _COLUMNS) + ".survey"
+
+
+def write_survey(task: SurveyTask, threads: int, records: pd.DataFrame | None = None) -> None:
+    """Pass the file's `records` if they are at hand."""
+    records = task.store.records(task.file, task.source) if records is None else records
+    edited, found = with_field_edits(records, task.edits, task.years)
+    surveyed, patch = survey(edited, task.outlines.boundaries)
+    arrays = vars(surveyed.patches) | {"patch_of_record": patch.astype(np.int32)}
+    table = pa.table(
+        {name: pa.ListArray.from_arrays([0, len(own)], own) for name, own in arrays.items()},
+        metadata={"about": json.dumps([surveyed.labels, found])},
+    )
+    draft = task.store.work / os.urandom(8).hex()
+    options = pa.ipc.IpcWriteOptions(compression="lz4", use_threads=False)
+    with writing_to(task.store.maps):
+        with pa.ipc.new_file(str(draft), table.schema, options=options) as file:
+            file.write_table(table)
+        draft.replace(task.store.cache / task.key)
+
+
+def read_survey(task: SurveyTask) -> Surveyed | None:
+    """`None` if it is not in the cache, or damaged. Its labels take the log's present name."""
+    try:
+        arrays, about = _cached(task.store, task.key)
+    except (OSError, pa.ArrowException):
+        return None
+    del arrays["patch_of_record"]
+    labels, found = json.loads(about)
+    renamed = [
+        own._replace(source=task.source, file=task.source if own.file == own.source else own.file)
+        for own in map(Label._make, labels)
+    ]
+    return Surveyed(Survey(renamed, Patches(**arrays)), found)
+
+
+def patch_of_record(store: Store, key: str) -> Indices:
+    return _cached(store, key)[0]["patch_of_record"]
+
+
+def _cached(store: Store, key: str) -> tuple[dict[str, Any], bytes]:
+    options = pa.ipc.IpcReadOptions(use_threads=False)
+    batch = pa.ipc.open_file((store.cache / key).read_bytes(), options=options).get_batch(0)
+    columns = zip(batch.schema.names, batch.columns, strict=True)
+    arrays = {name: column.values.to_numpy(zero_copy_only=False) for name, column in columns}
+    return arrays, batch.schema.metadata[b"about"]
+
+
+def fingerprint(*inputs: object) -> str:
+    """A hash of JSON values and of yieldstream's version."""
+    text = json.dumps([version(), *inputs], sort_keys=True, default=dict)
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+@cache
+def version() -> str:
+    return metadata.version("yieldstream")

@@ -1,0 +1,52 @@
+"""What a folder of maps keeps of `--weighed`: its files' rows, corrected by later ones."""
+
+from collections.abc import Sequence
+
+from ...stream.corrections.gains.calibration_loads import Load
+from ..readers.weighbridge import Weights
+from .index import Index, KeptTotal, Tickets
+
+
+def enter_tickets(
+    index: Index, file: str, weights: Weights, years: Sequence[int | None]
+) -> tuple[Tickets, list[KeptTotal]]:
+    """Add a file's rows to the index. Returns them, and the totals of the file that it corrects.
+
+    A file that keeps the name of an earlier one, and half of its masses, is that file corrected:
+    a row that it now lacks is withdrawn. Otherwise the name is only being used again.
+    """
+    new = Tickets(
+        file,
+        [KeptTotal(row.as_json(), [row.year] if row.year else [*years]) for row in weights.totals],
+        [load.as_json() for load in weights.loads],
+    )
+    masses, keys = set(_masses(new)), {load.key for load in weights.loads}
+    kept, corrected = [], []
+    for old in index.weighed:
+        if (
+            file
+            and old.file == file
+            and 2 * sum(m in masses for m in _masses(old)) >= len(_masses(old))
+        ):
+            corrected += old.totals
+        else:
+            old.loads = [row for row in old.loads if Load.from_json(row).key not in keys]
+            kept.append(old)
+    # A row that comes again unchanged is for the same harvest, whichever logs it now comes with.
+    for total in new.totals:
+        total.years = next(
+            (old.years for old in corrected if old.row == total.row and old.field), total.years
+        )
+    index.weighed = [*kept, new]
+    return new, corrected
+
+
+def loads_of(index: Index) -> list[Load]:
+    """The loads from the cab and from files. A later one replaces one of the same records."""
+    rows = [row for log in index.logs for row in log.info.loads]
+    rows += [row for tickets in index.weighed for row in tickets.loads]
+    return list({load.key: load for load in map(Load.from_json, rows)}.values())
+
+
+def _masses(tickets: Tickets) -> list[float]:
+    return [row["mass"] for row in (*(total.row for total in tickets.totals), *tickets.loads)]

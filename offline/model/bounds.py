@@ -1,0 +1,43 @@
+"""Bounding boxes in degrees."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ...stream.arrays import Floats
+from ...stream.geo import METRES_PER_DEGREE, has_position
+
+Bounds = tuple[float, float, float, float]
+"""West, south, east and north."""
+
+_MARGIN_M = 50.0
+"""How far a field's records may lie outside the bounds of its survey."""
+
+
+def bounds_of(lon: Floats, lat: Floats) -> Bounds | None:
+    """`None` if no position is usable."""
+    placed = has_position(lon, lat)
+    if not placed.any():
+        return None
+    lon, lat = lon[placed], lat[placed]
+    return float(lon.min()), float(lat.min()), float(lon.max()), float(lat.max())
+
+
+def meet(one: Bounds | None, other: Bounds | None) -> bool:
+    """Whether two boxes overlap, or nearly do."""
+    return bool(one and other and overlapping(one, [other]))
+
+
+def widened(bounds: Bounds, margin_m: float) -> Bounds:
+    west, south, east, north = bounds
+    tall = margin_m / METRES_PER_DEGREE
+    wide = tall / np.cos(np.radians(north))
+    return west - wide, south - tall, east + wide, north + tall
+
+
+def overlapping(bounds: Bounds, others: Sequence[Bounds] | Floats) -> list[int]:
+    """The indices of the `others` that overlap `bounds`, or nearly do."""
+    own = widened(bounds, _MARGIN_M)
+    west, south, east, north = np.reshape(others, (-1, 4)).T
+    meets = (west <= own[2]) & (east >= own[0]) & (south <= own[3]) & (north >= own[1])
+    return np.flatnonzero(meets).tolist()
