@@ -9,6 +9,9 @@ from .words import squeezed, words
 POUND_KG = 0.45359237
 SILAGE_MOISTURE_PCT = 50.0
 """No combine threshes grain this wet, and whole plants are chopped at 55 to 75%."""
+_CHOPPED = ("corn", "sorghum")
+"""The grain crops that are so often chopped that their mass alone shows it."""
+_SILAGE_FACTOR = 1.3
 
 
 class Crop(NamedTuple):
@@ -136,6 +139,16 @@ def standard_moisture_pct(name: str | None, wanted_pct: float | None = None) -> 
     """Return the moisture that a crop's yield is dried to: the user's, or else the trade's."""
     crop = find_crop(name)
     return crop.standard_moisture_pct if crop and wanted_pct is None else wanted_pct
+
+
+def is_silage(name: str | None, kg_ha: float, moisture_pct: float) -> bool:
+    """Whether a grain crop's median yield and moisture, which may be NaN, are of whole plants."""
+    crop = find_crop(name)
+    if not (crop and crop.bushel_kg):
+        return False
+    # Beside a moisture like grain's, a yield just over the maximum is more likely miscalibrated.
+    most_kg_ha = crop.max_kg_ha * (_SILAGE_FACTOR if moisture_pct > 0 else 1)
+    return moisture_pct > SILAGE_MOISTURE_PCT or (crop.name in _CHOPPED and kg_ha > most_kg_ha)
 
 
 def crop_in_title(title: str) -> Crop | None:

@@ -58,3 +58,11 @@ class Record(NamedTuple):
     protein_pct: float | None = None
     utc_offset_s: float | None = None
     """How far the log's own clock is ahead of `time_s`, where the log states a time zone."""
+    blocked_share: float | None = None
+    """YieldFlo's raw reading. With it and the next three, a better zero can correct the flow."""
+    full_flow_kg_s: float | None = None
+    """The flow that a blocked share of 1 above the zero stands for."""
+    empty_share: float | None = None
+    """The zero that the flow was computed with."""
+    empty_is_measured: bool | None = None
+    """False while that zero is only a guess."""

@@ -43,6 +43,8 @@ class SourceInfo:
     """The unbroken runs of record numbers in a journal, from which missing records are found."""
     assumed_bushel_kg: float | None = None
     """The bushel used for volumes of a log that names no crop, by `--crop` or the file's name."""
+    used_options: list[str] = field(default_factory=list)
+    """The reading options that had a say, or that agree with what the source states."""
     skipped: str | None = None
     """Why a file found in a folder or zip was passed over as no yield log."""
 
@@ -51,6 +53,7 @@ class SourceInfo:
         self.format = f"{layout.maker} {container}" if layout.maker else container
         self.columns |= layout.describe()
         self.assumed_bushel_kg = layout.assumed_bushel_kg or self.assumed_bushel_kg
+        self.used_options = sorted({*self.used_options, *layout.used_options})
         self.notes += layout.notes
         self.warnings += layout.warnings
 

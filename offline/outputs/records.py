@@ -13,7 +13,7 @@ import pyarrow as pa
 from ...stream.arrays import Flags
 from ...stream.errors import OutputError
 from ...stream.grid import Grid
-from ...stream.inputs.columns.units import EARLIEST_S, LATEST_S
+from ...stream.limits import EARLIEST_S, LATEST_S
 from ...stream.reasons import Reason
 from ..model.cleaned import CleanedField
 from .units import METRIC, Units
@@ -24,7 +24,17 @@ CARRIED = (
     *("date", "basis", "standard_moisture_pct", "machine", "crop"),
     *("moisture_pct", "flow_kg_s", "speed_m_s", "width_m", "header_down"),
     *("interval_s", "distance_m", "pass_number", "sequence", "fix_quality"),
-    *("elevation_m", "heading_deg", "cut", "variety", "load", "protein_pct", "log", "driven"),
+    *(
+        "elevation_m",
+        "heading_deg",
+        "cut",
+        "variety",
+        "load",
+        "protein_pct",
+        "utc_offset_s",
+        "log",
+        "driven",
+    ),
 )
 """With these, the records can be read back and cleaned again."""
 _ROWS_AT_ONCE = 100_000

@@ -12,7 +12,7 @@ from ...stream.inputs.columns.cells import Parser, or_nan
 from ...stream.inputs.columns.layout import Column
 from ...stream.inputs.columns.sample import RawColumn, parsed
 from ...stream.inputs.columns.table import Texts
-from ...stream.inputs.columns.times import iso_time, written_time
+from ...stream.inputs.columns.times import iso_time, utc_offset, written_time
 
 _SECONDS = r"^(?P<head>[^:]*\d:\d\d):(?P<seconds>[0-5]\d(?:[.,]\d+)?)(?P<tail>(?:[ A-Za-z+-].*)?)$"
 _TIME_UNITS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
@@ -34,12 +34,21 @@ def parse_column(values: Any, column: Column, strict: bool = False) -> Floats | 
     parse = column.parse if strict else partial(or_nan, column.parse)
     if not pa.types.is_string(values.type):
         return _texts(values).numbers(parse)
+    if column.parse is utc_offset:
+        return _texts(pc.utf8_slice_codeunits(pc.utf8_rtrim_whitespace(values), -6)).numbers(parse)
     if getattr(column.parse, "func", None) is written_time:
         return _written_times(values, parse)
     try:
         return _numbers(_cast(values, column.parse))
     except pa.ArrowInvalid:
         return _texts(values).numbers(parse)
+
+
+def zone_offsets_s(values: Any) -> Floats | None:
+    """Return each time's lead on UTC, if the column is of typed times in another zone."""
+    if getattr(values.type, "tz", None) in (None, "UTC", "+00:00"):
+        return None
+    return (_numbers(pc.local_timestamp(values)) - _numbers(values)).round()
 
 
 def decimal_mark(parse: Parser | None) -> str | None:

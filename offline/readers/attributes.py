@@ -123,7 +123,9 @@ def _to_degrees(shapes: Any, own_crs: str | None, option_crs: str | None) -> Any
     x, y = shapely.get_coordinates(shapes).T
     if not np.isfinite([x, y]).all():
         raise InputError("it is damaged: a corner's coordinate is no number")
-    return in_degrees(shapely.force_2d(shapes), find_degrees(x, y, own_crs, option_crs)[0])
+    is_drawn = shapely.get_dimensions(shapes).max(initial=0) > 0  # Its corners may lie far apart.
+    to_degrees = find_degrees(x, y, own_crs, option_crs, likely_degrees=is_drawn)[0]
+    return in_degrees(shapely.force_2d(shapes), to_degrees)
 
 
 def _sheet_table(rows: list[list[str]], options: ReadOptions, points: bool) -> Iterator[ShapeTable]:

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from ...stream.errors import InputError
-from ...stream.inputs.columns.units import EARLIEST_S, LATEST_S
 from ...stream.inputs.read_options import ReadOptions
+from ...stream.limits import EARLIEST_S, LATEST_S
 from ..model.harvest import SourceInfo
 from .reading import nothing_read, read_batches
 from .sources import Inputs, find_sources

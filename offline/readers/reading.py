@@ -14,30 +14,30 @@ from ...stream.inputs.text import naming
 from ...stream.record import Record
 from ...stream.words import words
 from ..model.harvest import Harvest, SourceInfo, harvest_table, join_tables
-from .apart import is_large_layer, read_apart
 from .formats import load_reader
+from .hindsight import with_hindsight
 from .journal_gaps import warn_of_gaps
 from .limits import MAX_RECORDS, refuse_above
 from .sources import Inputs, Source, find_sources
 from .tables import read_frame
+from .unused_options import unused_options
 
 
-def _read(source: Source, options: ReadOptions, info: SourceInfo, lean: bool) -> Iterator[Columns]:
+def _read(source: Source, options: ReadOptions, info: SourceInfo) -> Iterator[Columns]:
     if source.frame is not None:
         yield from read_frame(source.frame, options, info)
     elif source.problem or source.reader is None:
         raise source.problem or InputError("no reader takes it")
     else:
         with source.on_disk() as path:
-            reader = read_apart if lean and is_large_layer(path) else load_reader(source.reader)
-            yield from reader(path, options, info)
+            batches = load_reader(source.reader)(path, options, info)
+            yield from with_hindsight(batches, options, info) if source.is_journal else batches
 
 
-def _batches(
-    source: Source, options: ReadOptions, info: SourceInfo, lean: bool = False
-) -> Iterator[Columns]:
+def _batches(source: Source, options: ReadOptions, info: SourceInfo) -> Iterator[Columns]:
     check_options(options)
     spellings: dict[str, str] = {}
+    crops: set[str] = set()
 
     def first_spelling(name: str | None) -> str | None:
         """`Combine 1` and `COMBINE 1.` are one machine."""
@@ -45,11 +45,13 @@ def _batches(
 
     with naming(source.name):
         try:
-            for columns in _read(source, options, info, lean):
+            for columns in _read(source, options, info):
                 info.records += len(columns["lon"])
                 refuse_above(info.records, MAX_RECORDS, "records or more")
                 if "machine" in columns:
                     columns["machine"] = columns["machine"].map(first_spelling)
+                if options.crop:
+                    crops.update(filter(None, columns["crop"].used_labels()))
                 yield columns
         except NoYieldError as error:
             if source.given:
@@ -58,20 +60,18 @@ def _batches(
             return
         if not info.records:
             raise InputError("it holds no records" + (", only damage" if info.damaged else ""))
+    info.warnings += unused_options(options, info, crops)
     info.notes[:] = dict.fromkeys(info.notes)
     info.warnings[:] = dict.fromkeys(info.warnings)
 
 
-def read_batches(
-    source: Source, options: ReadOptions, info: SourceInfo, lean: bool = False
-) -> Iterator[pd.DataFrame]:
+def read_batches(source: Source, options: ReadOptions, info: SourceInfo) -> Iterator[pd.DataFrame]:
     """One source as harvest tables of bounded size. `info` is complete once they have all come.
 
     A file that lay in a folder or zip and is no yield log gives none, and `info.skipped` says why.
     Anything else that cannot be read raises an `InputError` that names the source.
-    With `lean`, a large source leaves little in this process's memory, at a small cost in time.
     """
-    for columns in _batches(source, options, info, lean):
+    for columns in _batches(source, options, info):
         yield harvest_table(columns, source.name, info.records - len(columns["lon"]))
 
 

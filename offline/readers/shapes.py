@@ -15,7 +15,7 @@ from ...stream.arrays import Indices
 from ...stream.errors import AmbiguousInputError, InputError, LimitError, NoYieldError
 from ...stream.inputs.columns.cells import label
 from ...stream.inputs.columns.layout import Layout
-from ...stream.inputs.columns.names import GUESSED, Match, listed, match_names
+from ...stream.inputs.columns.names import GUESSED, Match, match_names, quoted_names
 from ...stream.inputs.columns.resolver import Context
 from ...stream.inputs.columns.sections import MAX_SECTIONS, SectionMerger
 from ...stream.inputs.columns.table import Columns, Texts, joined, take, typical
@@ -67,7 +67,7 @@ def _open(
     if _is_outlines(held[0].shapes, matches):
         raise NoYieldError(
             "it holds outlines, and no column known to hold a yield (name one with "
-            f"--yield-column NAME). Its columns are {listed(layer.names)}"
+            f"--yield-column NAME). Its columns are {quoted_names(layer.names)}"
         )
     names, count = [*layer.names, *_CENTRES], len(layer.names)
     geometry = None if held[0].shapes is None else (count, count + 1)

@@ -15,7 +15,7 @@ from ...stream.inputs.columns.sections import SectionMerger
 from ...stream.inputs.columns.table import Columns, joined
 from ...stream.inputs.read_options import ReadOptions
 from ..model.harvest import SourceInfo
-from .arrow_columns import as_array, parse_column, raw_column
+from .arrow_columns import as_array, parse_column, raw_column, zone_offsets_s
 
 ColumnAt = Callable[[int], Any]
 """Gives the numpy or Arrow array at a place. It is asked only for those of use."""
@@ -40,7 +40,14 @@ def find_layout(
 
 
 def convert(layout: Layout, column: ColumnAt) -> Columns:
-    return layout.convert({q: parse_column(column(c.place), c) for q, c in layout.columns.items()})
+    cells = {quantity: parse_column(column(c.place), c) for quantity, c in layout.columns.items()}
+    columns = layout.convert(cells)
+    if (
+        "time" in cells
+        and (offsets_s := zone_offsets_s(column(layout.columns["time"].place))) is not None
+    ):
+        columns["utc_offset_s"] = offsets_s
+    return columns
 
 
 def flattened(frame: pd.DataFrame) -> pd.DataFrame:

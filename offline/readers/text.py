@@ -116,7 +116,10 @@ def _read_csv(block: bytes, parser: RowParser, typed: bool) -> Any:
         str(c.place): _arrow_type(c, example[c.place], mark) if typed else pa.string()
         for c in columns
     }
-    types |= {str(place): pa.null() for place in range(parser.width, len(example))}
+    if zone := parser.layout.columns.get("zone"):  # It shares the time's column.
+        types[str(zone.place)] = pa.string()
+    if not parser.has_unnamed_cells:
+        types |= {str(place): pa.null() for place in range(parser.width, len(example))}
     return csv.read_csv(
         pa.BufferReader(block),
         csv.ReadOptions(

@@ -30,7 +30,7 @@ def _stamped(identifier: int, data: bytes) -> bytes:
 
 
 class SlcanPort(SerialPort):
-    """A serial CAN adapter, opened listen-only or not at all.
+    """A serial CAN adapter, opened listen-only or not at all, unless it is to `acknowledge` frames.
 
     `L` opens most adapters listen-only, and a CANable ignores it. `O` opens an active node on
     nearly all, so it is sent only to firmware that has named itself and has a silent mode that
@@ -38,15 +38,18 @@ class SlcanPort(SerialPort):
     (src/can.c in normaldotcom/canable2-fw) resets the mode to normal on opening.
     """
 
-    def __init__(self, name: str, baud: int, bitrate: int) -> None:
+    def __init__(self, name: str, baud: int, bitrate: int, acknowledge: bool = False) -> None:
         super().__init__(name, baud)
-        self._bitrate = SLCAN_BITRATES[bitrate]
+        self._bitrate, self._acknowledges = SLCAN_BITRATES[bitrate], acknowledge
         self._waiting = b""
 
     def _open(self) -> Any:
         device = super()._open()
         device.write_timeout, self._waiting = 1, b""
-        self._send(b"C", b"V", self._bitrate, b"L")
+        if self._acknowledges:  # Without `V`, no firmware names itself to be made silent.
+            self._send(b"C", self._bitrate, b"M0", b"O")
+        else:
+            self._send(b"C", b"V", self._bitrate, b"L")
         return device
 
     def _read(self) -> bytes:

@@ -31,9 +31,16 @@ class Connection:
     rig: Rig = field(default_factory=Rig)
     moisture_calibration: tuple[float, float] | None = None
     """YieldFlo's scale and offset, from raw counts to percent."""
+    can_acknowledge: bool = False
+    """Opens a serial CAN adapter as an active node, which a YieldFlo alone on its bus needs."""
 
     def port(self) -> Port:
-        """Not yet open. Raises `SettingsError` if it never could give a yield."""
+        """Return the port, not yet open. Raises `SettingsError` if it never could give a yield."""
+        if self.can_acknowledge and self.wire != "yieldflo":
+            raise SettingsError(
+                "--can-acknowledge is only for --wire yieldflo, on a bus of its own: on a "
+                "machine's bus, the box must only listen"
+            )
         return _WIRES[self.wire].port(self)
 
     def decoder(self, options: ReadOptions) -> Decoder:
@@ -63,7 +70,7 @@ def _serial_port(to: Connection) -> Port:
 
 def _can_port(to: Connection) -> Port:
     if "/" in to.port_name or to.port_name.upper().startswith("COM"):
-        return SlcanPort(to.port_name, to.baud, to.can_bitrate)
+        return SlcanPort(to.port_name, to.baud, to.can_bitrate, to.can_acknowledge)
     return SocketCanPort(to.port_name)
 
 

@@ -4,9 +4,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from ..errors import SettingsError
+from ..limits import MAX_WIDTH_M, MIN_WIDTH_M, is_plausible_width
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 FIRST_YEAR, LAST_YEAR = 1980, 2100
+
+
+def check_width(width_m: float | None) -> None:
+    if width_m is not None and not is_plausible_width(width_m):
+        raise SettingsError(
+            f"the width must be between {MIN_WIDTH_M} and {MAX_WIDTH_M:g} m: {width_m:g}"
+        )
 
 
 @dataclass(frozen=True)
@@ -23,7 +31,7 @@ class ReadOptions:
     standard_moisture_pct: float | None = None
     """What a yield computed from flow is dried to, in place of the crop's own standard."""
     columns: Mapping[str, str] = field(default_factory=dict)
-    """By quantity, `NAME` or `NAME:UNIT`. An empty name leaves the quantity unread."""
+    """Each quantity's column, as `NAME` or `NAME:UNIT`. An empty name leaves it unread."""
     header: tuple[str, ...] = ()
     """The column names, in order, of text that has no header line."""
     date_order: str | None = None
@@ -32,8 +40,11 @@ class ReadOptions:
     """The harvest year. It overrules the sources' clocks, which may be wrong or missing."""
     bushel_lb: float | None = None
     """The monitor's weight of a bushel, for a volume that has no mass beside it."""
+    width_m: float | None = None
+    """The header's width, for a log of flow that has neither a width nor a yield."""
 
     def __post_init__(self) -> None:
+        check_width(self.width_m)
         moisture = self.standard_moisture_pct
         if moisture is not None and not 0 <= moisture < 100:
             raise SettingsError(f"the standard moisture must be 0 to below 100 %, not {moisture}")

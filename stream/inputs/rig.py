@@ -4,13 +4,13 @@ import math
 from dataclasses import dataclass
 from typing import Any, cast
 
-from ..crops import crop_name, dried, find_crop, yield_from_flow
+from ..crops import crop_name, dried, standard_moisture_pct, yield_from_flow
 from ..errors import SettingsError
 from ..flags.screening import has_fix
 from ..geo import METRES_PER_DEGREE, offsets_m
-from ..limits import MAX_WIDTH_M, MIN_WIDTH_M, is_plausible_width
 from ..record import Record
-from .read_options import ReadOptions
+from .empty_elevator import EmptyElevator
+from .read_options import ReadOptions, check_width
 
 _HEADING_STEP_M = (1.0, 30.0)
 """A shorter step is the position's jitter, a longer one a jump."""
@@ -28,10 +28,7 @@ class Rig:
     """Multiplies the flow and yield read from a CAN bus or from YieldFlo."""
 
     def __post_init__(self) -> None:
-        if self.width_m is not None and not is_plausible_width(self.width_m):
-            raise SettingsError(
-                f"the width must be between {MIN_WIDTH_M} and {MAX_WIDTH_M:g} m: {self.width_m:g}"
-            )
+        check_width(self.width_m)
         if not all(abs(offset_m) <= 30 for offset_m in self.antenna_offset_m):
             raise SettingsError("the antenna must be within 30 m of the header")
         if not 0 < self.flow_factor < math.inf:
@@ -39,14 +36,29 @@ class Rig:
 
 
 class Completer:
-    """Fills in each record of a stream, and moves it from the antenna to the header."""
+    """Fills in each record of a stream, and moves it from the antenna to the header.
 
-    def __init__(self, rig: Rig, options: ReadOptions) -> None:
+    `empty_share` is YieldFlo's zero in the last record of the run before.
+    """
+
+    def __init__(self, rig: Rig, options: ReadOptions, empty_share: float | None = None) -> None:
         self._rig, self._options = rig, options
+        self._elevator, self._knows_zero = EmptyElevator(empty_share), empty_share is not None
+        self._is_metered = False
         self._anchor: tuple[float, float] | None = None
         self._heading = (0.0, 0.0)  # east and north; unknown until the machine has moved
 
+    @property
+    def warning(self) -> str | None:
+        """What the operator should know about the yields."""
+        if self._is_metered and not (self._knows_zero or self._elevator.is_measured):
+            return "Yields are rough until the elevator has run empty: stand still for 30 seconds."
+        return None
+
     def complete(self, record: Record) -> Record:
+        self._is_metered |= record.full_flow_kg_s is not None and record.empty_share is None
+        if self._is_metered and record.empty_share is None:
+            record = self._elevator.zeroed(record)
         name = crop_name(record.crop, self._options.crop)
         filled: dict[str, Any] = {
             "machine": record.machine or self._rig.machine,
@@ -58,10 +70,7 @@ class Completer:
         record = record._replace(**filled)
         if record.yield_kg_ha is not None:
             return record
-        standard_pct = self._options.standard_moisture_pct
-        if standard_pct is None and (crop := find_crop(name)):
-            standard_pct = crop.standard_moisture_pct
-        return _with_yield(record, standard_pct)
+        return _with_yield(record, standard_moisture_pct(name, self._options.standard_moisture_pct))
 
     def _header_position(self, lon: float, lat: float) -> dict[str, float]:
         east_m, north_m = map(float, offsets_m(lon, lat, *(self._anchor or (0.0, 0.0))))
@@ -79,7 +88,7 @@ class Completer:
 
 
 def _with_yield(record: Record, standard_pct: float | None) -> Record:
-    """From flow, speed and width; dried where the crop and the moisture are known."""
+    """Compute the yield from flow, speed and width, dry if the crop and the moisture are known."""
     if record.flow_kg_s is None or (record.speed_m_s or 0) * (record.width_m or 0) <= 0:
         return record
     wet_kg_ha = yield_from_flow(record.flow_kg_s, record.speed_m_s, record.width_m)

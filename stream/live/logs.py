@@ -1,6 +1,7 @@
 """Reads what `replay` is given, file by file: text, a capture, a journal, or any other format."""
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from itertools import chain, groupby
 from operator import itemgetter
 from pathlib import Path
@@ -30,7 +31,7 @@ def read_logs(
     """The name and the items of each file in `log`."""
     if not log.exists():
         raise InputError(f"{log}: no such file")
-    decoder = None
+    options, decoder = replace(options, width_m=options.width_m or rig.width_m), None
     batches: Iterable[tuple[str, Items]]
     if is_journal(log):
         batches = _journal_batches(log, options)

@@ -1,8 +1,6 @@
 """SLCAN adapters and YieldFlo, on loopback."""
 
-import random
 import socket
-import struct
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from threading import Event
@@ -14,7 +12,6 @@ from yieldstream.firmware_sim.ports import UdpLine, open_line
 from yieldstream.stream import ReadOptions, Record, Rig, Wiring, listen, replay
 from yieldstream.stream.errors import SettingsError
 from yieldstream.stream.inputs.connection import Connection
-from yieldstream.stream.inputs.wires.candump import candump_line
 
 from tests.stream_kit import journaled, passes, wait_for
 
@@ -85,55 +82,17 @@ def test_slcan_rides_out_noise_and_timestamps():
     assert flows == pytest.approx([record.flow_kg_s for record in RECORDS[:3]])
 
 
-def yieldflo(shares, flags=1, rpm=200, **more):
-    """The decoder, and its records of five packets a second with these blocked shares."""
-    decoder = connection("can0", "yieldflo", **more).decoder(ReadOptions())
-    noise = random.Random(1)
-
-    def body(share):
-        counts = round(1000 * share + noise.gauss(0, 3) * (0 < share < 1))
-        return struct.pack("<BHHHB", flags, counts, 420, rpm, 0)
-
-    lines = (candump_line(n / 5, 0x18FF00F8, body(shares[n // 5])) for n in range(5 * len(shares)))
-    return decoder, decoder.feed(b"".join(lines))
-
-
-def cutting(share, seconds=20):
-    return [share + 0.02 * (-1) ** second for second in range(seconds)]
-
-
-@pytest.mark.parametrize(
-    ("before", "zero"),
-    [
-        ([0.1] * 8, 0.1),
-        ([0.0] * 20 + [1.0] * 20 + [0.1] * 8 + [0.0] * 20, 0.1),
-        ([*cutting(0.5), 0.3, 0.2, 0.13, 0.11, 0.1, 0.1, 0.1, 0.1], 0.1),
-        ([0.1] * 8 + cutting(0.15, 60), 0.1),
-        ([0.1] * 8 + cutting(0.5) + [0.115] * 40, 0.115),
-        (cutting(0.7) + [0.3] * 8, 0.3),
-    ],
-    ids=["empty first", "stopped", "started mid-pass", "thin crop", "dirt", "wide paddles"],
-)
-def test_yieldflo_learns_its_empty_elevator(before, zero):
-    decoder, records = yieldflo(before + cutting(0.5), rig=Rig(flow_factor=2))
-    mean_kg_s = sum(record.flow_kg_s for record in records[-20:]) / 20
-    assert mean_kg_s == pytest.approx((0.5 - zero) * 25 * 2, rel=0.015)
-    assert len(records) == len(before) + 20 and decoder.warning is None
-
-
-def test_yieldflo_without_a_zero_a_sensor_or_a_turning_elevator():
-    assert "run empty" in yieldflo(cutting(0.5))[0].warning
-    assert [record.flow_kg_s for record in yieldflo([0.5] * 2, flags=0)[1]] == [None] * 2
-    assert [record.flow_kg_s for record in yieldflo([0.5] * 2, flags=3, rpm=0)[1]] == [0] * 2
-
-
-def test_yieldflos_moisture_needs_a_calibration_and_a_good_sensor():
-    calibrated = {"moisture_calibration": (0.04, 1.0)}
-    found = [
-        yieldflo([0.5], flags, **more)[1][0]
-        for flags, more in [(5, calibrated), (5, {}), (1, calibrated)]
-    ]
-    assert [record.moisture_pct for record in found] == [pytest.approx(17.8), None, None]
+def test_only_yieldflo_may_have_its_frames_acknowledged():
+    with pytest.raises(SettingsError, match="only for --wire yieldflo"):
+        connection("/dev/ttyACM0", can_acknowledge=True).port()
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        name = f"socket://127.0.0.1:{server.getsockname()[1]}"
+        with closing(connection(name, "yieldflo", can_acknowledge=True).port()) as port:
+            port.read()
+            adapter, _ = server.accept()
+        with adapter, adapter.makefile("rb") as heard:
+            commands = heard.read().split(b"\r")[:-1]
+    assert {list(modes_after(firmware, commands))[-2] for firmware in BANNERS} == {"active"}
 
 
 def test_yieldflo_over_udp_with_a_receiver(tmp_path):

@@ -39,7 +39,21 @@ def damage(items):
 def test_plain_csv_gives_its_values():
     line = "2024-07-18T12:00:00.250+02:00,-4.7,41.6,4200.5,5.5,1.5,9,0,12.5,C1,North,Trigo"
     assert decode(text(PLAIN_HEADER, line)) == [
-        Record(-4.7, 41.6, 4200.5, 1721296800.25, 5.5, 1.5, 9, False, 12.5, "C1", "North", "wheat")
+        Record(
+            -4.7,
+            41.6,
+            4200.5,
+            1721296800.25,
+            5.5,
+            1.5,
+            9,
+            False,
+            12.5,
+            "C1",
+            "North",
+            "wheat",
+            utc_offset_s=7200,
+        )
     ]
 
 

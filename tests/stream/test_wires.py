@@ -210,3 +210,22 @@ def test_the_antennas_offset_turns_with_the_machine():
             (new - old) * 111_200 for new, old in zip(moved[at][:2], records[at][:2], strict=True)
         ]
         assert shift_m == pytest.approx(east_north_m, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("sentences", "quality", "knots"),
+    [
+        (["VTG,90,T,,M,9.0,N,16.7,K,N"], 1, None),
+        (["RMC,120001,V,{place},9.0,90,180724,,"], 0, None),
+        (["RMC,120001,A,{place},9.0,90,180724,,,N"], 0, None),
+        (["GGA,120001,{place},0,0,,,M,,M,,", "VTG,90,T,,M,9.0,N,16.7,K"], 0, None),
+        (["RMC,120001,A,{place},9.0,90,180724,,,E"], 6, 9),
+        (["RMC,120001,A,{place},9,90,180724,,,E", "RMC,120002,A,{place},4,90,180724,,,A"], 1, 4),
+    ],
+)
+def test_nmea_marked_invalid_is_no_speed_and_no_fix(sentences, quality, knots):
+    lines = ["RMC,120000,A,{place},3.0,90,180724,,,A", *sentences]
+    parsed = (pynmea2.parse("$GP" + line.format(place="3330.0,S,15112.0,E")) for line in lines)
+    fix = decode(NmeaDecoder(), "".join(f"{each}\r\n" for each in parsed).encode())[-1]
+    assert (fix.fix_quality, fix.lon is None) == (quality, not quality)
+    assert fix.speed_m_s == (knots and pytest.approx(knots * 1852 / 3600))

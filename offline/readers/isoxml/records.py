@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ....stream.arrays import Flags, Floats
-from ....stream.crops import SILAGE_MOISTURE_PCT, crop_name, find_crop, yield_from_flow
+from ....stream.crops import crop_name, yield_from_flow
 from ....stream.errors import AmbiguousInputError, InputError
 from ....stream.inputs.columns.layout import Column, Layout
 from ....stream.inputs.columns.table import Columns, Texts, typical
@@ -55,6 +55,7 @@ class YieldLog:
                 for value in values if each is log or channel in self._changes else ():
                     self._devices.note(channel, value)
         self._density_kg_l = math.nan
+        self._given_width_m: float | None = None
         self._sample = self._completed(log.sample)
         self._speed = self._speed_quantity()
         shown = {c.quantity for c in log.measures if c.device == self._harvester}
@@ -75,7 +76,10 @@ class YieldLog:
             self._scales[stand_in] = typical(_divided(best, self._reading(stand_in, self._sample)))
         cells = self._cells(self._sample)[0]
         if not self._measure.per_area and not typical(cells["width"]) > 0:
-            raise InputError("it has a flow, but neither a yield nor a width")
+            if not options.width_m:
+                raise InputError("it logs a flow, but no yield and no width: give --width-m")
+            self._given_width_m = options.width_m
+            cells = self._cells(self._sample)[0]
 
         names = {
             "x": "PTN B",
@@ -98,10 +102,12 @@ class YieldLog:
         if "yield" not in cells:
             layout.standard_moisture_pct = options.standard_moisture_pct
             layout.notes.append("the yield is computed from flow, speed and width")
-        known = find_crop(crop)
-        if known and known.bushel_kg and typical(cells["moisture"]) > SILAGE_MOISTURE_PCT:
-            layout.silage.add(known.name)
-            layout.warnings.append(f"its {known.name} is too wet for grain: it is read as forage")
+        if self._given_width_m:
+            layout.columns["width"] = Column(0, "--width-m", None)
+        if self._measure.by_volume:
+            layout.used_options.add("bushel_lb")
+        kg_ha = cells["yield"] if "yield" in cells else self._per_area(cells["flow"], self._sample)
+        layout.settle_silage(crop, typical(kg_ha), typical(cells["moisture"]))
         return layout
 
     def records(self, layout: Layout) -> Iterator[Columns]:
@@ -109,6 +115,8 @@ class YieldLog:
         for batch in map(self._completed, self._log.batches()):
             cells, is_record = self._cells(batch)
             cells["time"], offset_s = utc_s(batch, offset_s)
+            if "clock_offset_s" in batch.fields:
+                cells["zone"] = _zone_s(batch.terminal_s - cells["time"])
             self.mass_kg += _integral_kg(cells["flow"], batch.terminal_s)
             if not is_record.any():
                 continue
@@ -170,9 +178,13 @@ class YieldLog:
         return self._per_area(self._mass(measure, batch), batch)
 
     def _per_area(self, flow_kg_s: Floats, batch: LogRows) -> Floats:
-        width_m = self._devices.header(self._harvester, batch.values)[0]
+        width_m = self._header(batch)[0]
         with np.errstate(all="ignore"):
             return yield_from_flow(flow_kg_s, self._speed_m_s(batch), width_m)
+
+    def _header(self, batch: LogRows) -> tuple[Any, Any]:
+        width_m, work_state = self._devices.header(self._harvester, batch.values)
+        return self._given_width_m or width_m, work_state
 
     def _timing(self, measure: Measure, batch: LogRows) -> tuple[Flags, Flags]:
         """Per row: whether the measure is logged in it, and whether it is being logged at all."""
@@ -204,7 +216,7 @@ class YieldLog:
             is_record |= used & fresh & ~current
             current |= used
 
-        width_m, work_state = self._devices.header(self._harvester, batch.values)
+        width_m, work_state = self._header(batch)
         cells = {"x": batch.fields["lon"], "y": batch.fields["lat"]}
         cells |= {name: batch.fields[name] for name in ("elevation", "fix") if name in batch.fields}
         cells |= {"width": _per_row(width_m, batch), "header": _per_row(work_state, batch)}
@@ -221,6 +233,11 @@ class YieldLog:
         standard_pct = np.where(dry, self._value("standard_moisture_pct", batch), np.nan)
         kg_ha = reading if best.per_area else self._per_area(reading, batch)
         return cells | {"yield": kg_ha, "basis": dry, "standard_moisture": standard_pct}, is_record
+
+
+def _zone_s(ahead_s: Floats) -> Floats:
+    """Return the time zone that a terminal's lead on UTC shows, or NaN if its clock is far out."""
+    return np.where(np.abs(ahead_s) <= 14.2 * 3600, np.round(ahead_s / 900) * 900, np.nan)
 
 
 def _per_row(values: Any, batch: LogRows) -> Floats:

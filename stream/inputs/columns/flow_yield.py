@@ -7,6 +7,7 @@ from ...crops import dried, yield_from_flow
 from .table import Columns, Texts, finite
 
 
+@np.errstate(all="ignore")
 def yield_columns(columns: Columns, standard_pct: Floats, interval_s: float = np.nan) -> Columns:
     """Return the yield and its basis: dry where the moisture and the standard are known, else wet.
 
@@ -14,7 +15,8 @@ def yield_columns(columns: Columns, standard_pct: Floats, interval_s: float = np
     """
     speed_m_s = columns.get("speed_m_s", np.nan)
     if "distance_m" in columns and ("interval_s" in columns or "speed_m_s" not in columns):
-        speed_m_s = columns["distance_m"] / columns.get("interval_s", interval_s)
+        travel_m_s = columns["distance_m"] / columns.get("interval_s", interval_s)
+        speed_m_s = np.where(np.isnan(travel_m_s), speed_m_s, travel_m_s)
     wet = finite(yield_from_flow(columns["flow_kg_s"], speed_m_s, columns.get("width_m", np.nan)))
     moisture_pct = columns.get("moisture_pct", np.nan)
     is_dry = np.isfinite(moisture_pct + standard_pct)

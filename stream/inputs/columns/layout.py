@@ -8,14 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...arrays import Floats
-from ...crops import crop_name, find_crop, standard_moisture_pct, variety_name
+from ...crops import crop_name, find_crop, is_silage, standard_moisture_pct, variety_name
 from ...errors import AmbiguousInputError
+from ...limits import DAY_S
 from ...record import MoistureBasis
 from .cells import Parser, is_blank, label
 from .flow_yield import yield_columns
 from .positions import ToDegrees, as_they_are, on_earth
 from .table import Columns, Texts, finite
-from .units import DAY_S, POSSIBLE, Unit, in_inner_unit
+from .units import POSSIBLE, Unit, in_inner_unit
 
 _FIELDS = {
     "flow": "flow_kg_s", "speed": "speed_m_s", "width": "width_m", "distance": "distance_m",
@@ -67,6 +68,8 @@ class Layout:
     """The usual time between rows, where no column gives it."""
     saw_grain: bool = False
     """Whether the sample had enough rows with grain to show the units and the bushel."""
+    used_options: set[str] = field(default_factory=set)
+    """The fields of `ReadOptions` that had a say, or that agree with what the source states."""
     notes: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     _datasets: dict[str | None, int] = field(default_factory=dict)
@@ -128,7 +131,8 @@ class Layout:
                 )
             else:
                 if self.given_width_m:
-                    out["width_m"] = np.full(rows, self.given_width_m)
+                    logged_m = out.get("width_m", np.zeros(rows))
+                    out["width_m"] = np.where(logged_m > 0, logged_m, self.given_width_m)
                 out |= yield_columns(out, out["crop"].numbers(self._dried_to), self.interval_s)
         return out
 
@@ -169,6 +173,15 @@ class Layout:
             # Each dataset counts its rows from 1, and one machine may have several.
             runs, datasets = self._datasets, texts["dataset"]
             out["sequence"] += datasets.numbers(lambda name: runs.setdefault(name, len(runs)) * 1e7)
+
+    def settle_silage(self, crop: str | None, kg_ha: float, moisture_pct: float) -> None:
+        """Forage harvesters log whole plants under the grain's name. The values are medians."""
+        if crop and is_silage(crop, kg_ha, moisture_pct):
+            self.silage.add(crop)
+            self.used_options.add("crop")
+            self.warnings.append(
+                f"its {crop} is silage, by its moisture or mass: it is read as forage"
+            )
 
     def decoded(self, word: str | None) -> str | None:
         return self.crop_codes.get(word or "", word)

@@ -25,7 +25,10 @@ GUESSED = (len(TABLE["columns"]),)
 """The rank of a yield whose name is not known, but holds a word for yield."""
 _SHORTENED_LENGTHS = range(7, 11)
 """Shapefiles cut names to ten characters, and R abbreviates them to as few as seven."""
-_AXIS_UNITS = re.compile(r"(deg|degrees|dd|dec|decimal|wgs84|m|meters|metres|ft)*")
+_AXIS_UNITS = re.compile(
+    r"(degrees?|degres?|degr?|grad(os|en|i)?|graus|dd|dec|decimal(es)?|dezimal|"
+    r"wgs(19)?84|epsg4326|4326|m|meters|metres|ft)*"
+)
 _FILLER, _NOT_YIELD = (frozenset(words(TABLE[key])) for key in ("filler", "not_yield"))
 _OTHER_WORK = tuple(squeezed(name)[:9] for name in TABLE["other_work"].split(","))
 _SYNONYMS = {word: same for same, others in TABLE["synonyms"].items() for word in words(others)}
@@ -220,7 +223,7 @@ def _chosen_column(names: Sequence[str], quantity: str, wish: str) -> list[Match
         return []
     alike = (other for other in names if squeezed(other) == squeezed(name))
     if (found := name if name in names else next(alike, None)) is None:
-        raise InputError(f"it has no column {name!r}; its columns are {listed(names)}")
+        raise InputError(f"it has no column {name!r}; its columns are {quoted_names(names)}")
     match = match_name(found)
     if not match or match.quantity != quantity:
         usual = " ".join(units for kind, units, _ in TABLE["columns"] if quantity in kind.split())
@@ -232,6 +235,6 @@ def _chosen_column(names: Sequence[str], quantity: str, wish: str) -> list[Match
     return [match.in_units(named_units(quantity, unit) if unit else ())]
 
 
-def listed(names: Sequence[str]) -> str:
+def quoted_names(names: Sequence[str]) -> str:
     shown = ", ".join(repr(name[:MAX_NAME_LENGTH]) for name in names[:40])
     return shown + ("..." if len(names) > 40 else "")

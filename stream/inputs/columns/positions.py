@@ -42,12 +42,13 @@ def _transformer(crs: str) -> ToDegrees | None:
 
 
 def find_degrees(
-    x: Floats, y: Floats, own_crs: str | None, option_crs: str | None, named_degrees: bool = False
+    x: Floats, y: Floats, own_crs: str | None, option_crs: str | None, likely_degrees: bool = False
 ) -> tuple[ToDegrees, str]:
     """How to turn these coordinates into WGS 84 longitude and latitude, and that in words.
 
     The source's own CRS holds, or else the user's, unless the numbers cannot be in it. Failing
-    both, they are degrees if they look like them.
+    both, they are degrees if they look like them: small numbers that lie close together, or with
+    `likely_degrees` any that lie on Earth.
     """
     told = np.isfinite(x) & np.isfinite(y) & ((x != 0) | (y != 0))
     x, y = x[told][:20_000], y[told][:20_000]
@@ -62,7 +63,7 @@ def find_degrees(
         return np.median(np.hypot(*np.subtract(convert(x, y), (x, y)))) > 3
 
     steps = np.hypot(np.diff(x), np.diff(y))
-    close = named_degrees or len(x) < 2 or np.median(steps) < _MAX_STEP_DEG
+    close = likely_degrees or len(x) < 2 or np.median(steps) < _MAX_STEP_DEG
     looks_like_degrees = close and len(x) and (fits(as_they_are) or fits(swapped))
     if option_crs and _transformer(option_crs) is None:
         raise SettingsError(f"unknown CRS {option_crs!r}: give one such as EPSG:32630")
@@ -76,6 +77,14 @@ def find_degrees(
     if close and fits(swapped):
         return swapped, "degrees, latitude first"
     raise AmbiguousInputError(_crs_question(float(np.median(x)), float(np.median(y)), option_crs))
+
+
+def agrees_with(crs: str, to_degrees: ToDegrees, x: Floats, y: Floats) -> bool:
+    """Whether `crs` would put these coordinates within about ten metres of where they are read."""
+    convert = _transformer(crs)
+    with np.errstate(invalid="ignore"):
+        apart = convert and np.subtract(convert(x[:100], y[:100]), to_degrees(x[:100], y[:100]))
+    return apart is not None and not (np.abs(apart) > 1e-4).any()
 
 
 def _crs_question(x: float, y: float, option_crs: str | None) -> str:

@@ -12,10 +12,11 @@ from ...words import squeezed, words
 from ..read_options import ReadOptions
 from .cells import or_nan, point_axis
 from .checks import drop_misnamed
-from .layout import Layout
-from .names import GUESSED, TABLE, Match, listed, match_names, named_units, names_other_work
-from .positions import find_degrees, region_of
+from .layout import Column, Layout
+from .names import GUESSED, TABLE, Match, match_names, named_units, names_other_work, quoted_names
+from .positions import agrees_with, find_degrees, region_of
 from .sample import ENOUGH_ROWS, ColumnSample, RawColumn, parsed, sample_column, usual_decimal
+from .times import utc_offset, written_time
 from .unit_choice import Choice, UnitChooser, narrowed
 from .units import NORTH_AMERICA, POSSIBLE, US
 from .yield_meaning import YieldMeaning
@@ -51,10 +52,10 @@ class Context(NamedTuple):
 
 
 def missing(matches: Mapping[str, object], context: Context) -> str | None:
-    """What a table with these quantities lacks to be a yield log, with the way to supply it."""
+    """Return what a table with these quantities lacks to be a yield log, and how to supply it."""
     has = matches.keys()
-    has_area = not context.positioned or ("width" in has and has & {"distance", "speed"})
-    if "yield" not in has and not ("flow" in has and has_area):
+    has_travel = not context.positioned or has & {"distance", "speed"}
+    if "yield" not in has and not ("flow" in has and has_travel):
         return "a yield (nor flow, width and distance): name it with --yield-column NAME"
     placed = context.geometry or "point" in has or {"lon", "lat"} <= has or {"x", "y"} <= has
     if context.positioned and not placed:
@@ -71,7 +72,9 @@ def refuse_other_work(names: Sequence[str], matches: Mapping[str, object]) -> No
     measures = set(words(TABLE["other_measures"]))
     others = [name for name in names if measures & {*words(name)} and "fuel" not in squeezed(name)]
     if others and "flow" not in matches:
-        raise NoYieldError(f"it holds {listed(others)}, and no known yield (see --yield-column)")
+        raise NoYieldError(
+            f"it holds {quoted_names(others)}, and no known yield (see --yield-column)"
+        )
 
 
 def resolve(
@@ -81,7 +84,7 @@ def resolve(
     refuse_other_work(names, matches)
     if lack := missing(matches, context):
         own = names[: context.geometry[0]] if context.geometry else names
-        raise InputError(f"no column is known to hold {lack}. Its columns are {listed(own)}")
+        raise InputError(f"no column is known to hold {lack}. Its columns are {quoted_names(own)}")
     layout = (resolver := Resolver(matches, column, options, context)).layout
     for maker in TABLE["makers"]:
         if {*map(squeezed, names)} & {*maker["columns"]}:
@@ -125,8 +128,8 @@ class Resolver:
                 questions.append(question)
                 continue
             layout.to_degrees, layout.crs = found
-            if wanted and layout.crs != wanted:
-                layout.notes.append(f"--crs was not used: its coordinates are in {layout.crs}")
+            if wanted and agrees_with(wanted, layout.to_degrees, x.values, y.values):
+                layout.used_options.add("crs")
             layout.columns |= {"x": x.column(), "y": y.column()}
             return layout.to_degrees(x.values, y.values)
         if self.context.positioned:
@@ -152,9 +155,12 @@ class Resolver:
             raise InputError(f"no column has the numbers for {lack}")
         layout.warnings += [sample.warning for sample in found.values() if sample.warning]
         meaning = YieldMeaning(layout, found, self.options, self.context.crop)
-        chooser = UnitChooser(found, lon, lat, meaning.crop)
+        chooser = UnitChooser(found, lon, lat, meaning.crop, self.options.width_m)
+        if self.context.positioned and not yields:
+            self._settle_width(chooser)
         choice = chooser.settle(self._unit_choices(chooser, system_of_twins(yields)))
         self._add_columns(found, choice)
+        layout.used_options |= self._used_options(found)
         layout.interval_s = chooser.usual_interval_s
         layout.saw_grain = (chooser.grain > 0).sum() >= ENOUGH_ROWS
         if yields:
@@ -166,6 +172,23 @@ class Resolver:
                 raise InputError("flow gives a yield only with a speed, an interval or a time")
             layout.notes.append("the yield is computed from flow, travel and width")
         meaning.settle_silage(chooser, choice)
+
+    def _settle_width(self, chooser: UnitChooser) -> None:
+        """A monitor that was never told its width leaves that column out, empty or at 0."""
+        if "width" in chooser.found:
+            shows_grain = (chooser.grain > 0).sum() >= ENOUGH_ROWS
+            if chooser.medians["width"] > 0 or not shows_grain:
+                return
+        if not self.options.width_m:
+            raise AmbiguousInputError(
+                "it logs a flow, but no yield and no width: give the header's with --width-m"
+            )
+        self.layout.given_width_m = self.options.width_m
+        self.layout.notes.append("it logs no width, so --width-m was used")
+
+    def _used_options(self, found: Mapping[str, ColumnSample]) -> set[str]:
+        parsers = {getattr(sample.parse, "func", None) for sample in found.values()}
+        return {"columns", "yield_column", *["date_order"] * (written_time in parsers)}
 
     def _samples(self, quantity: str) -> list[ColumnSample]:
         """The columns that do hold a quantity, those with values first."""
@@ -189,8 +212,8 @@ class Resolver:
     def _yield(self, yields: list[ColumnSample], moisture_pct: Floats) -> ColumnSample:
         wanted = named_units("yield", self.options.yield_unit) if self.options.yield_unit else ()
         best = choose_yield(yields, wanted, moisture_pct)
-        if wanted and not {*wanted} & {*best.match.units}:
-            self.layout.warnings.append("--yield-unit was not used: the yield states its own unit")
+        if {*wanted} & {*best.match.units}:
+            self.layout.used_options.add("yield_unit")
         if best.match.rank == GUESSED:
             self.layout.warnings.append(f"{best.match.name!r} was taken for the yield, by its name")
         local = narrowed(best.match.units, lambda unit: unit.is_used_in(self.region))
@@ -207,6 +230,11 @@ class Resolver:
             choices = [c for c in choices if {u.name for u in c.values()} <= names] or choices
         return choices
 
+    def _states_zone(self, time: Column) -> bool:
+        cells = self.column(time.place)
+        cell = "" if isinstance(cells, np.ndarray) else cells[len(cells) // 2]
+        return ":" in cell[:-6] and abs(utc_offset(cell)) > 0
+
     def _add_columns(self, found: Mapping[str, ColumnSample], choice: Choice) -> None:
         systems = {unit.system for unit in choice.values()} - {None}
         for quantity, sample in found.items():
@@ -216,6 +244,8 @@ class Resolver:
                 column = sample.column(named_units(quantity, "ft" if is_us else "m")[0])
             if quantity in _INCIDENTAL and column.parse:
                 column = column._replace(parse=partial(or_nan, column.parse))
+            if quantity == "time" and self._states_zone(column):
+                self.layout.columns["zone"] = column._replace(parse=utc_offset, unit=None)
             if quantity in choice or quantity not in POSSIBLE:
                 self.layout.columns[quantity] = column
             elif (sample.values > 0).any():

@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...arrays import Floats
+from ...limits import DAY_S
 from . import cells, times
 from .layout import Column
 from .names import Match
 from .table import Texts, typical
-from .units import DAY_S, POSSIBLE, Unit, find_units, in_inner_unit, is_possible
+from .units import POSSIBLE, Unit, find_units, in_inner_unit, is_possible
 
 _TEXT_QUANTITIES = (
     *("machine", "serial", "dataset", "field", "crop", "product", "basis", "cut"),

@@ -43,6 +43,12 @@ class Texts(NamedTuple):
     def values(self) -> list[Any]:
         return np.fromiter(self.labels, object, len(self.labels)).take(self.codes).tolist()
 
+    def equals(self, label: Any) -> NDArray[np.bool_]:
+        return np.array([each == label for each in self.labels], bool)[self.codes]
+
+    def used_labels(self) -> list[Any]:
+        return [self.labels[code] for code in np.flatnonzero(np.bincount(self.codes))]
+
     def commonest(self) -> Any:
         counts = Counter(label for label in self.values() if label is not None)
         return max(counts, key=counts.__getitem__, default=None)
@@ -58,7 +64,13 @@ TEXT_FIELDS = (
     *("machine", "field", "crop", "basis", "date", "footprint", "cut", "variety", "load"),
     *("log", *STATED_FIELDS),
 )
-_WHOLE_FIELDS = {"header_down": bool, "pass_number": int, "sequence": int, "fix_quality": int}
+_WHOLE_FIELDS = {
+    "header_down": bool,
+    "pass_number": int,
+    "sequence": int,
+    "fix_quality": int,
+    "empty_is_measured": bool,
+}
 
 
 def take(columns: Mapping[str, Any], rows: NDArray[np.intp] | slice) -> Columns:

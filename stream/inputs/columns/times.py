@@ -32,6 +32,12 @@ def iso_time(cell: str) -> float:
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
 
 
+def utc_offset(cell: str) -> float:
+    """Return the seconds by which a time's zone, as in `14:00:00-05:00`, is ahead of UTC."""
+    zone = re.search(r"([-+])(\d\d):?(\d\d)$", cell.strip()[-6:])
+    return int(f"{zone[1]}1") * (int(zone[2]) * 3600 + int(zone[3]) * 60) if zone else math.nan
+
+
 def any_time(cell: str) -> float:
     """ISO 8601 or a count of seconds, for a column that has not yet shown which it holds."""
     return iso_time(cell) if "-" in cell[1:] else number(cell)

@@ -50,8 +50,15 @@ def gives(median_kg_ha: float) -> str:
 
 class UnitChooser:
     def __init__(
-        self, found: Mapping[str, ColumnSample], lon: Floats, lat: Floats, crop: Crop | None
+        self,
+        found: Mapping[str, ColumnSample],
+        lon: Floats,
+        lat: Floats,
+        crop: Crop | None,
+        width_m: float | None,
     ) -> None:
+        """`width_m` is the user's, which serves a log of flow that has none."""
+        self._usual = {"width": width_m} if width_m and "yield" not in found else {}
         self.found, self.crop = {q: found[q] for q in POSSIBLE if q in found}, crop
         self.grain = found["yield" if "yield" in found else "flow"].values
         self.medians = {q: typical(each.values[self.grain > 0]) for q, each in self.found.items()}
@@ -64,11 +71,14 @@ class UnitChooser:
         self.step_m[order[1:]] = steps_between_m(lon[order], lat[order])
         self.step_s[order[1:]] = np.diff(time_s[order])
         self.usual_interval_s = _usual_interval_s(self.step_s)
-        if "section" in found and "time" in found and "width" in found:
+        self._usual["interval"] = self.usual_interval_s
+        if self._usual.get("width") and not self.medians.get("width", 0) > 0:
+            self.found.pop("width", None)
+        if "section" in found and "time" in found and "width" in self.found:
             self.medians["width"] *= len(lon) / len(np.unique(time_s))
 
     def choices(self, system: str | None) -> list[Choice]:
-        """Those that the numbers allow. `system` is what other columns have shown."""
+        """Return the choices that the numbers allow. `system` is what other columns have shown."""
         units = [self._possible_units(quantity) for quantity in self.found]
         left = [dict(zip(self.found, each, strict=True)) for each in itertools.product(*units)]
         if len(left) == 1:
@@ -96,11 +106,13 @@ class UnitChooser:
             for names in unit_sets
         ]
 
-        def matches(choice: Choice) -> bool:
-            ratio = typical(self.values("distance", choice) / self.step_m)
-            return 1 / _STEP_TOLERANCE < ratio < _STEP_TOLERANCE
+        def matching_rows(choice: Choice) -> int:
+            distance_m = self.values("distance", choice)
+            # Some monitors log the distance of the step that follows.
+            misfits = np.abs(np.log([distance_m[1:], distance_m[:-1]] / self.step_m[1:]))
+            return int((misfits < np.log(_STEP_TOLERANCE)).sum(axis=1).max())
 
-        return narrowed(choices, matches)[0]
+        return max(choices, key=matching_rows)
 
     def settle(self, choices: list[Choice]) -> Choice:
         """The units on which all choices agree. They must agree on the yield."""
@@ -120,10 +132,9 @@ class UnitChooser:
         return " ".join(options.values()) + gives(self.median_kg_ha(choice))
 
     def values(self, quantity: str, choice: Choice) -> Floats:
-        """In the unit used inside; NaN for a quantity that the choice lacks."""
+        """Return a quantity in the unit used inside, or NaN if nothing tells it."""
         if quantity not in choice:
-            usual = self.usual_interval_s if quantity == "interval" else np.nan
-            return np.full(len(self.step_m), usual)
+            return np.full(len(self.step_m), self._usual.get(quantity, np.nan))
         values = self.found[quantity].values * choice[quantity].factor
         return values * 10_000 / self._area_m2(choice) if choice[quantity].per_record else values
 
@@ -141,11 +152,15 @@ class UnitChooser:
         flow_kg_s, width_m = self.values("flow", choice), self.values("width", choice)
         return yield_from_flow(flow_kg_s, self._speed_m_s(choice), width_m)
 
-    def median_kg_ha(self, choice: Choice) -> float:
+    def kg_ha(self, choice: Choice) -> Floats:
+        """Return the logged yield, or else the flow's. A volume takes the crop's usual bushel."""
         if "yield" not in choice:
-            return typical(self.flow_kg_ha(choice))
+            return self.flow_kg_ha(choice)
         bushel_kg = (self.crop and self.crop.bushel_kg) or USUAL_BUSHEL_KG
-        return typical(self.values("yield", choice)) * (bushel_kg if choice["yield"].volume else 1)
+        return self.values("yield", choice) * (bushel_kg if choice["yield"].volume else 1)
+
+    def median_kg_ha(self, choice: Choice) -> float:
+        return typical(self.kg_ha(choice))
 
     def _possible_units(self, quantity: str) -> list[Unit]:
         units, median = self.found[quantity].match.units, self.medians[quantity]

@@ -10,13 +10,13 @@ import numpy as np
 
 from ...arrays import Floats
 from ...crops import POUND_KG
+from ...limits import DAY_S
+from ...limits import EARLIEST_S as EARLIEST_S
+from ...limits import LATEST_S as LATEST_S
 from ...words import squeezed
 
 ACRE_HA = 0.40468564224
 USUAL_BUSHEL_KG = 56 * POUND_KG
-DAY_S = 86_400
-EARLIEST_S, LATEST_S = 631_152_000, 4_102_444_800
-"""1990 and 2100. A time outside them is a monitor's own count of seconds."""
 METRIC, US = "metric", "US"
 NORTH_AMERICA, AUSTRALIA = "North America", "Australia"
 _TABLE = tomllib.loads(Path(__file__).with_name("units.toml").read_text(encoding="utf-8"))

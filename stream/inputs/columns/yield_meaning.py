@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ... import crops
-from ...crops import CROPS, POUND_KG, SILAGE_MOISTURE_PCT, find_crop
+from ...crops import CROPS, POUND_KG, SILAGE_MOISTURE_PCT, Crop, find_crop
 from ...words import squeezed
 from ..read_options import ReadOptions
 from .cells import label
@@ -17,7 +17,10 @@ from .unit_choice import Choice, UnitChooser, ask, gives
 from .yields import Conversion, Mass, fit_conversion
 
 _STANDARDS_DIFFER_PCT = 2.0
-"""By up to this, a country's standard moisture lies above the crop table's."""
+"""The most by which a country's standard moisture lies above the crop table's."""
+_NARROWEST_CHOPPER_M = 2.0
+_ODD_BUSHEL, _SAME_BUSHEL = 0.1, 0.02
+"""The shares by which an inferred bushel is far from the crop's, and still equal to the user's."""
 
 
 class YieldMeaning:
@@ -40,10 +43,8 @@ class YieldMeaning:
         names = words.get(chosen or "", Texts.same(None, len(grain.values))).map(layout.crop_name)
         layout.usual_crop, per_row = names.commonest(), np.array(names.values(), object)
         self.rows = {name: per_row == name for name in [*dict.fromkeys(per_row)][:20]}
-        """Of each crop in the sample."""
+        """The rows of each crop in the sample."""
         self.crop = find_crop(layout.usual_crop)
-        if options.crop and self.crop != find_crop(options.crop):
-            layout.warnings.append("--crop was not used where the source names its own crop")
         if "moisture" in found and typical(found["moisture"].values) > SILAGE_MOISTURE_PCT:
             self.crop = CROPS["forage"] if self.crop and self.crop.bushel_kg else self.crop
 
@@ -70,11 +71,28 @@ class YieldMeaning:
                     if name == layout.usual_crop:
                         self._settle_basis(match, fit, mass, typical(moisture_pct[own > 0]))
                     break
-        for pounds in (kg / POUND_KG for kg in layout.bushels_kg.values()):
-            layout.notes.append(f"its own masses show that it counts {pounds:.3g} lb a bushel")
+        for name, bushel_kg in layout.bushels_kg.items():
+            self._report_bushel(find_crop(name), bushel_kg / POUND_KG)
         layout.given_bushel_kg = self.options.bushel_lb and self.options.bushel_lb * POUND_KG
+        if unit.volume and self.rows.keys() - layout.bushels_kg.keys():
+            layout.used_options.add("bushel_lb")
         if unit.volume and not (layout.bushels_kg or layout.given_bushel_kg):
             self._use_crops_bushel(match, typical(logged), title)
+
+    def _report_bushel(self, crop: Crop | None, pounds: float) -> None:
+        """Warn of a bushel that the masses show, if it is neither the crop's nor the user's."""
+        fact = f"its own masses show that it counts {pounds:.3g} lb a bushel"
+        trade_lb = crop.bushel_kg / POUND_KG if crop and crop.bushel_kg else pounds
+        if abs(pounds / (self.options.bushel_lb or np.inf) - 1) < _SAME_BUSHEL:
+            self.layout.used_options.add("bushel_lb")
+        elif crop and abs(pounds / trade_lb - 1) > _ODD_BUSHEL:
+            self.layout.warnings.append(
+                f"{fact}, where {crop.name} has {trade_lb:.0f} lb. Its masses were taken, so "
+                f"yields in bushels are {pounds / trade_lb:.0%} of the monitor's. If the monitor "
+                f"was set so, give --bushel-lb {pounds:.3g}; if not, check the crop or weigh a load"
+            )
+            return
+        self.layout.notes.append(fact)
 
     def _settle_basis(self, match: Match, fit: Conversion, mass: Mass, moisture_pct: float) -> None:
         dry_pct = ((self.crop or CROPS["corn"]).standard_moisture_pct or 0) + _STANDARDS_DIFFER_PCT
@@ -100,14 +118,13 @@ class YieldMeaning:
             layout.warnings.append(f"{taken}: pass --bushel-lb if the monitor was set otherwise")
 
     def settle_silage(self, chooser: UnitChooser, choice: Choice) -> None:
-        """Forage harvesters log whole plants under the grain's name."""
-        is_mass = "yield" in choice and not choice["yield"].volume
-        kg_ha = chooser.values("yield", choice) if is_mass else chooser.flow_kg_ha(choice)
+        moisture_pct, kg_ha = chooser.values("moisture", choice), chooser.kg_ha(choice)
+        # A width that is only one section's also makes a yield several times too high.
+        has_whole_header = not typical(chooser.values("width", choice)) < _NARROWEST_CHOPPER_M
         for name, rows in self.rows.items():
-            crop, cutting = find_crop(name), rows & (chooser.grain > 0)
-            if crop and crop.bushel_kg and cutting.sum() >= 20:
-                moisture_pct = typical(chooser.values("moisture", choice)[cutting])
-                is_heavy = name in ("corn", "sorghum") and typical(kg_ha[cutting]) > crop.max_kg_ha
-                if moisture_pct > SILAGE_MOISTURE_PCT or (is_heavy and np.isnan(moisture_pct)):
-                    self.layout.silage.add(crop.name)
-                    self.layout.warnings.append(f"its {name} is silage, by its moisture or mass")
+            if (cutting := rows & (chooser.grain > 0)).sum() >= 20:
+                wet_pct = typical(moisture_pct[cutting])
+                usual_kg_ha = (
+                    typical(kg_ha[cutting]) if has_whole_header or np.isnan(wet_pct) else np.nan
+                )
+                self.layout.settle_silage(name, usual_kg_ha, wet_pct)

@@ -1,15 +1,16 @@
 """Which of a table's yield columns to take, and how the monitor derived it from the wet mass."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ...arrays import Floats
 from ...crops import CROPS, POUND_KG, Crop
+from .names import Match
 from .sample import ENOUGH_ROWS, ColumnSample
 from .table import typical
-from .unit_choice import ask, gives, narrowed
+from .unit_choice import ask, gives
 from .units import UNITS, US, Unit, is_possible
 
 _STANDARDS_PCT = (15.0, 13.5, 13.0, 14.5, 14.0, 15.5, 16.0, 12.5, 10.0, 9.0, 8.5, 0.0)
@@ -19,14 +20,42 @@ _POSSIBLE_BUSHEL_KG = (10 * POUND_KG, 110 * POUND_KG)
 """From grass seed to the hundredweight, which some monitors use as popcorn's bushel."""
 
 
+class _Candidate(NamedTuple):
+    """What the rules know of one yield column."""
+
+    in_wanted_unit: bool
+    has_stated_unit: bool
+    """The source states one unit, and the column has values and the best column's basis."""
+    is_mass: bool
+
+
+_YIELD_RULES: tuple[Callable[[_Candidate], bool], ...] = (
+    lambda column: column.in_wanted_unit,
+    lambda column: column.has_stated_unit and column.is_mass,
+    lambda column: column.has_stated_unit,
+    lambda column: True,
+)
+"""The first rule that any column meets decides. Among those columns, the best name wins."""
+
+
 def choose_yield(
     yields: Sequence[ColumnSample], wanted: Sequence[Unit], moisture_pct: Floats
 ) -> ColumnSample:
-    """The best of the columns, which come best first. `wanted` is the user's unit."""
+    """Return the column to read. `yields` come best name first; `wanted` is the user's unit."""
     alike = [sample for sample in yields if sample.match.basis == yields[0].match.basis]
-    stated = [s for s in alike if s.match.stated and s.match.unit and typical(s.values) > 0]
-    suited = [sample for sample in yields if {*wanted} & {*sample.match.units}]
-    best = (suited or narrowed(stated, lambda s: not s.match.units[0].volume) or yields)[0]
+    stated = {s.match for s in alike if s.match.stated and s.match.unit and typical(s.values) > 0}
+
+    def facts(match: Match) -> _Candidate:
+        is_mass = not any(unit.volume for unit in match.units)
+        return _Candidate(bool({*wanted} & {*match.units}), match in stated, is_mass)
+
+    best = next(sample for rule in _YIELD_RULES for sample in yields if rule(facts(sample.match)))
+    _refuse_rivals(best, yields)
+    return _in_final_unit(_dried_twin(best, alike, moisture_pct) or best, wanted)
+
+
+def _refuse_rivals(best: ColumnSample, yields: Sequence[ColumnSample]) -> None:
+    """Ask which is meant, if columns with equally good names differ, as those of two years do."""
     rivals = {
         sample.match.name: median
         for sample in yields
@@ -36,24 +65,34 @@ def choose_yield(
     if len(set(rivals.values())) > 1:
         answers = (f'--yield-column "{name}" (median {m:,.6g})' for name, m in rivals.items())
         raise ask("it has several yields", answers)
+
+
+def _dried_twin(
+    best: ColumnSample, alike: Sequence[ColumnSample], moisture_pct: Floats
+) -> ColumnSample | None:
+    """Return the column that is `best` dried, where the names do not tell wet from dry."""
     for twin in alike if best.match.basis == "as-logged" else ():
         fit = fit_conversion(twin.values, Mass(best.values), moisture_pct, None, volume=False)
         if fit and fit.dried_to_pct is not None and twin.match.units == best.match.units:
-            best = twin
-            break
+            return twin
+    return None
+
+
+def _in_final_unit(best: ColumnSample, wanted: Sequence[Unit]) -> ColumnSample:
+    """A stated unit beats the user's, unless no harvest gives such numbers in it."""
     match, median = best.match, typical(best.values)
     is_trusted = match.forced or match.name in ("yield_kg_ha", "raw_kg_ha")
     is_trusted |= (best.values > 0).sum() < ENOUGH_ROWS
     fits = any(unit.per_record or is_possible("yield", median, unit) for unit in match.units)
     if match.stated and (is_trusted or fits):
         return best.in_units([unit for unit in wanted if unit in match.units])
-    if match.stated and not wanted:
-        name, units = match.units[0].name, UNITS["yield"]
-        units = [u for u in units if u.name in _USUAL_UNITS and is_possible("yield", median, u)]
-        answers = [f"--yield-unit {u.name}{gives(median * u.factor)}" for u in units]
-        question = f"{match.name!r} has a median of {median:,.6g}, which is no yield in {name}"
-        raise ask(question, [*answers, f"--yield-unit {name} reads it all the same"])
-    return best.in_units(wanted)
+    if wanted or not match.stated:
+        return best.in_units(wanted)
+    name, usual = match.units[0].name, (u for u in UNITS["yield"] if u.name in _USUAL_UNITS)
+    possible = (unit for unit in usual if is_possible("yield", median, unit))
+    answers = [f"--yield-unit {unit.name}{gives(median * unit.factor)}" for unit in possible]
+    question = f"{match.name!r} has a median of {median:,.6g}, which is no yield in {name}"
+    raise ask(question, [*answers, f"--yield-unit {name} reads it all the same"])
 
 
 def system_of_twins(yields: Sequence[ColumnSample]) -> str | None:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from ...errors import InputError, NoYieldError
 from ...words import squeezed
 from ..columns.cells import label, number, or_nan, state
-from ..columns.names import OWN_NAMES, TABLE, listed, match_name, match_names
+from ..columns.names import OWN_NAMES, TABLE, match_name, match_names, quoted_names
 from ..columns.resolver import Context, missing, refuse_other_work
 from ..columns.units import find_units
 from ..read_options import ReadOptions
@@ -158,4 +158,4 @@ def why_no_table(lines: Sequence[str], options: ReadOptions, context: Context) -
     error = NoYieldError if beside and not matches.keys() & {"lon", "x", "flow"} else InputError
     if len(best.names) < 2 or lack is None:
         return error("it holds no table with coordinates and a yield")
-    return error(f"no column is known to hold {lack}. Its columns are {listed(best.names)}")
+    return error(f"no column is known to hold {lack}. Its columns are {quoted_names(best.names)}")

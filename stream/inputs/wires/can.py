@@ -54,12 +54,7 @@ class CanDecoder(LineDecoder):
         self._has_clock = self._new_position = False
         self._recorded_s = -math.inf
 
-    @property
-    def warning(self) -> str | None:
-        """What the operator should know about the yields."""
-        if self._meter and self._values and self._meter.empty.share is None:
-            return "Yields read high until the elevator has run empty for 5 seconds."
-        return None
+    warning = None
 
     def decode_line(self, line: bytes) -> Record | None:
         if (frame := self._parser.parse(line)) is None:
@@ -70,11 +65,7 @@ class CanDecoder(LineDecoder):
         group, sender = address(identifier)
         try:
             if self._meter and identifier == yieldflo.CAN_IDENTIFIER:
-                decoded = self._meter.add(data)
-                self._keep(decoded, sender, 0)
-                return (
-                    self._record(_FLOW, sender, decoded["flow_kg_s"] is None) if decoded else None
-                )
+                return self._take_metered(self._meter, data, sender)
             if group in HARVEST_MESSAGES:
                 return self._take(*HARVEST_MESSAGES[group](data, sender), sender)
             if group == GNSS_POSITION:
@@ -85,6 +76,18 @@ class CanDecoder(LineDecoder):
         except struct.error as error:
             raise ValueError("a cut frame") from error
         return None
+
+    def _take_metered(
+        self, meter: yieldflo.YieldFloMeter, data: bytes, sender: int
+    ) -> Record | None:
+        if not (decoded := meter.add(data)):
+            return None
+        self._keep(decoded, sender, 0)
+        record = self._record(_FLOW, sender, decoded["flow_kg_s"] is None)
+        if meter.blocked_share is None:
+            return record
+        full_flow_kg_s = meter.full_flow_kg_s * self._flow_factor
+        return record._replace(blocked_share=meter.blocked_share, full_flow_kg_s=full_flow_kg_s)
 
     def _take(self, element: int, decoded: Quantities, sender: int) -> Record | None:
         if "speed_m_s" in decoded:
@@ -181,6 +184,7 @@ class CanDecoder(LineDecoder):
             crop=measure.crop,
             basis="dry" if measure.dry else "wet",
             standard_moisture_pct=value("standard_moisture_pct") if measure.dry else None,
+            protein_pct=value("protein_pct") or None,
             fix_quality=navigation.get("fix_quality"),
             elevation_m=navigation.get("elevation_m"),
             heading_deg=navigation.get("heading_deg"),

@@ -15,6 +15,8 @@ _DAY_S = 86_400
 _TYPES = ("GGA,", "GNS,", "GLL,", "RMC,", "VTG,", "ZDA,")
 _QUALITIES = {"R": 4, "F": 5, "P": 3, "D": 2, "A": 1, "E": 6, "M": 7, "S": 8}
 """GNS's mode letters, the best first, as GGA's fix qualities."""
+_INVALID, _UNMEASURED = "N", "EMS"
+"""The modes of no fix, and of dead reckoning, a typed position and a simulator."""
 _SPEED_LIFE_S = 3.0
 
 
@@ -35,7 +37,9 @@ class NmeaDecoder(LineDecoder):
         sentence = pynmea2.parse(text, check=True)
         decoded = self._read(text[3:6], sentence, [*sentence.data, *[""] * 12])
         fix = self._fix._replace(**decoded)
-        if decoded.get("speed_m_s") is not None:
+        if fix.fix_quality == 0 and fix.time_s is not None:  # Not all sentences have a mode.
+            fix = fix._replace(speed_m_s=None, heading_deg=None, elevation_m=None)
+        elif decoded.get("speed_m_s") is not None:
             self._speed_sent_s = fix.time_s or 0.0
         elif fix.lon is not None and fix.lat is not None and fix.time_s is not None:
             self._travel.add(fix.lon, fix.lat, fix.time_s)
@@ -46,7 +50,7 @@ class NmeaDecoder(LineDecoder):
 
     def _read(self, kind: str, sentence: Any, fields: list[str]) -> dict[str, Any]:
         if kind == "VTG":
-            return _motion(knots=fields[4], course=fields[0])
+            return _motion("", "") if fields[8] == _INVALID else _motion(fields[4], fields[0])
         if kind == "ZDA":
             return self._take_date(fields[0], *fields[1:4])
         if kind in ("GGA", "GNS"):
@@ -58,13 +62,19 @@ class NmeaDecoder(LineDecoder):
             return decoded | _position(sentence, quality)
         is_rmc = kind == "RMC"
         status, mode = (fields[1], fields[11]) if is_rmc else fields[5:7]
-        # Only GGA and GNS tell how good a fix is.
-        quality = (self._fix.fix_quality or 1) if status == "A" and mode != "N" else 0
+        quality = self._quality_of(mode) if status == "A" and mode != _INVALID else 0
         decoded = _position(sentence, quality)
         if not is_rmc:
             return decoded | {"time_s": self._clock(fields[4])}
         date = datetime.strptime(fields[8], "%d%m%y") if quality and fields[8] else None
         return decoded | _motion(fields[6], fields[7]) | {"time_s": self._clock(fields[0], date)}
+
+    def _quality_of(self, mode: str) -> int:
+        """RMC and GLL tell whether a fix is measured, but only GGA and GNS tell how good it is."""
+        last = self._fix.fix_quality or 1
+        if mode and mode in _UNMEASURED:
+            return _QUALITIES[mode]
+        return 1 if mode and last >= _QUALITIES["E"] else last
 
     def _take_date(self, hhmmss: str, day: str, month: str, year: str) -> dict[str, Any]:
         """ZDA has no position, so the fix keeps its time of day and only gets the date."""

@@ -7,8 +7,9 @@ The wire carries no calibration, no position and no time.
 """
 
 import struct
-from collections import deque
-from statistics import fmean, median
+from statistics import fmean
+
+from ..empty_elevator import USUAL_EMPTY_SHARE, flow_kg_s
 
 CAN_IDENTIFIER = 0x18FF00F8
 UDP_PORT = 30100
@@ -18,23 +19,17 @@ BODY = struct.Struct("<BHHHB")
 SENSOR_GOOD, HAS_RPM, MOISTURE_GOOD = 1, 2, 4
 PACKETS_PER_S = 5
 FULL_FLOW_KG_S = 25.0
-"""With the beam always blocked. Only a guess at a mid-sized combine: `--flow-factor` scales it."""
+"""The flow that always blocks the beam. It is a guess, which `--flow-factor` scales."""
 
 _STOPPED = 0.005
 """A share this close to 0 or 1 shows paddles that stand still."""
-_WINDOW_S = 5
-_HIGHEST_USUAL_ZERO = 0.25
-"""YieldFlo's manual says that an empty elevator reads well below this."""
-_STEADY = 0.01
-"""Paddles alone repeat this closely from second to second; grain does not."""
-_DIP = 0.6
-"""A level below this share of the highest so far is an elevator running empty."""
-_DRIFT = 0.02
-"""A steady level this little above the zero is dirt on the paddles, not grain."""
+_COASTING_S = 3
+"""The module counts whole shaft pulses in each packet, so a slow shaft often shows none. It has
+stopped only when none has come for this long."""
 
 
 def udp_body(packet: bytes) -> bytes | None:
-    """`None` for a packet of temperature. Raises `ValueError` for a damaged or foreign one."""
+    """Return `None` for a packet of temperature. Raises `ValueError` for a damaged one."""
     if packet.startswith(UDP_TEMPERATURE):
         return None
     is_whole = packet.startswith(UDP_READING) and len(packet) > 2 + BODY.size
@@ -43,59 +38,40 @@ def udp_body(packet: bytes) -> bytes | None:
     return packet[2 : 2 + BODY.size]
 
 
-class EmptyElevator:
-    """Learns the blocked share of the running, empty elevator: the lowest level that lasts."""
-
-    def __init__(self) -> None:
-        self.share: float | None = None
-        self._recent: deque[float] = deque(maxlen=_WINDOW_S)
-        self._highest = 0.0
-
-    def add(self, share: float | None) -> None:
-        """One second's mean share; `None` while the elevator stands or the sensor has failed."""
-        if share is None:
-            self._recent.clear()
-            return
-        self._recent.append(share)
-        if len(self._recent) < _WINDOW_S:
-            return
-        level, steady = median(self._recent), max(self._recent) - min(self._recent) <= _STEADY
-        self._highest = max(self._highest, level)
-        if self.share is None:
-            signs = steady + (level < _HIGHEST_USUAL_ZERO) + (level < _DIP * self._highest)
-            self.share = level if signs >= 2 else None
-        elif level < self.share:
-            self.share = level
-        elif steady and level < self.share + _DRIFT:
-            self.share += (level - self.share) / 10
-
-
 class YieldFloMeter:
-    """Averages each second's packets into one reading.
+    """Averages each second's packets into one reading, whose flow is above the usual zero.
 
     `moisture_calibration` is the scale and offset of moisture % = raw x scale + offset.
     """
 
     def __init__(self, moisture_calibration: tuple[float, float] | None = None) -> None:
-        self.empty = EmptyElevator()
+        self.blocked_share: float | None = None
+        """The last second's mean, or `None` if the elevator stood or the sensor had failed."""
+        self.full_flow_kg_s = FULL_FLOW_KG_S
+        """The last second's scale, which is less if the elevator ran for only a part of it."""
         self._calibration = moisture_calibration
         self._packets: list[tuple[int, ...]] = []
+        self._seconds_since_pulse = _COASTING_S
 
     def add(self, body: bytes) -> dict[str, float | None]:
-        """Empty until a second is complete. The flow is `None` if the sensor had failed."""
+        """Return nothing until a second is complete. The flow is `None` if the sensor failed."""
         self._packets.append(BODY.unpack_from(body))
         if len(self._packets) < PACKETS_PER_S:
             return {}
         packets, self._packets = self._packets, []
-        good = [
-            (counts / 1000, rpm > 0 or not flags & HAS_RPM)
-            for flags, counts, _, rpm, _ in packets
-            if flags & SENSOR_GOOD and counts <= 1000
-        ]
-        running = [share for share, turns in good if turns and _STOPPED < share < 1 - _STOPPED]
-        self.empty.add(fmean(running) if len(running) == len(packets) else None)
-        excess = sum(running) - len(running) * (self.empty.share or 0.0)
-        decoded = {"flow_kg_s": max(excess, 0) / len(good) * FULL_FLOW_KG_S if good else None}
+        has_pulse = any(rpm or not flags & HAS_RPM for flags, _, _, rpm, _ in packets)
+        self._seconds_since_pulse = 0 if has_pulse else self._seconds_since_pulse + 1
+        good = [n / 1000 for flags, n, *_ in packets if flags & SENSOR_GOOD and n <= 1000]
+        # A paddle that rests in the beam blocks it always; a slow one may miss a whole packet.
+        running = [share for share in good if share < 1 - _STOPPED]
+        decoded: dict[str, float | None] = {"flow_kg_s": 0.0 if good else None}
+        self.blocked_share = None
+        if running and fmean(running) > _STOPPED and self._seconds_since_pulse < _COASTING_S:
+            self.blocked_share = fmean(running)
+            self.full_flow_kg_s = FULL_FLOW_KG_S * len(running) / len(good)
+            decoded["flow_kg_s"] = flow_kg_s(
+                self.blocked_share, USUAL_EMPTY_SHARE, self.full_flow_kg_s
+            )
         raw = [moisture for flags, _, moisture, _, _ in packets if flags & MOISTURE_GOOD]
         if raw and self._calibration:
             decoded["moisture_pct"] = fmean(raw) * self._calibration[0] + self._calibration[1]

@@ -113,6 +113,13 @@ def test_every_format_gives_the_same_plots(tmp_path, name):
     assert_plots(table["name"], shapes)
 
 
+def test_a_rough_box_is_in_degrees_too(tmp_path):
+    (tmp_path / "a.geojson").write_text(
+        shapely.to_geojson(box := shapely.box(-4.7, 41.5, -4.6, 41.7))
+    )
+    assert read_outlines(tmp_path / "a.geojson") == [({}, box)]
+
+
 def test_a_driven_boundary_fits_in_one_cell(tmp_path):
     circle = shapely.Point(-4.7, 41.6).buffer(0.004, quad_segs=1500)
     (tmp_path / "a.csv").write_text(f'field,WKT\n007,"{circle.wkt}"\n')
