@@ -10,15 +10,13 @@ from importlib.metadata import distribution
 from itertools import islice
 from pathlib import Path
 from types import SimpleNamespace
-from unittest import mock
 
 import numpy as np
 from packaging.requirements import Requirement
 from pyproj import Transformer
 from yieldstream.stream import FilterSettings, JournalReader, Record, Status, StreamFilter
-from yieldstream.stream.journal import is_journal
+from yieldstream.stream.journal import Settings, is_journal
 from yieldstream.stream.journal.writer import JournalWriter
-from yieldstream.stream.live.fields import mapper, schedule
 from yieldstream.stream.live.outlet import VerdictOutlet
 from yieldstream.stream.live.session import Session
 
@@ -127,29 +125,26 @@ class Box:
     Leaving it is a kill: nothing more is saved or settled, unless `stop` was called.
     """
 
-    def __init__(self, folder, corrects=True, records_a_tick=30):
+    def __init__(self, folder, corrects=True, records_a_tick=30, name=None):
         self.status, self._now_s, self._records_a_tick = Status(), 0.0, records_a_tick
-        self._journal = JournalWriter(folder / "j")
-        self._outlet = VerdictOutlet(folder / "verdicts", self._journal.next_number == 0, None)
+        self.journal = JournalWriter(folder / "j", Settings(box=name))
+        self._outlet = VerdictOutlet(folder / "verdicts", self.journal.next_number == 0, None)
+        clock = SimpleNamespace(monotonic=lambda: self._now_s, thread_time=lambda: self._now_s)
+        maps = folder / "maps"
         self._session = Session(
-            self._journal, FilterSettings(), corrects, folder / "maps", self._outlet, self.status
+            self.journal, FilterSettings(), corrects, maps, self._outlet, self.status, clock
         )
 
     def __enter__(self):
-        clock = SimpleNamespace(monotonic=lambda: self._now_s, thread_time=lambda: self._now_s)
-        self._clock = mock.patch.object(schedule, "time", clock)
-        self._clock.start()
         self._session.restore()
-        self._kept = self._session.fields_kept(is_live=False)
+        self._kept = self._session.fields_kept(is_live=True, has_thread=False)
         self._kept.__enter__()
-        self._session._keeper._mapper.piece_samples = mapper.PIECE_SAMPLES
         return self
 
     def __exit__(self, *_):
         self._kept.__exit__(KeyboardInterrupt, KeyboardInterrupt(), None)
         self._outlet.close()
-        self._journal.close()
-        self._clock.stop()
+        self.journal.close()
 
     @property
     def fields(self):

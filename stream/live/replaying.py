@@ -13,12 +13,13 @@ from ..flags.filter import FilterSettings
 from ..inputs.pace import check_rate, paced
 from ..inputs.read_options import ReadOptions
 from ..inputs.rig import Rig
-from ..journal import Settings
+from ..journal import Settings, is_journal
 from ..journal.held import Held, Numbered, file_mark
 from ..journal.writer import JournalWriter
 from ..record import Record
 from .box import box_id
 from .logs import Items, Reader, read_logs
+from .ordering import in_order_driven
 from .outlet import VerdictOutlet
 from .session import Session, SessionCounts, given
 from .status import Status
@@ -42,7 +43,7 @@ def replay(
     stop: Event | None = None,
     reader: Reader | None = None,
 ) -> SessionCounts:
-    """At `rate` times real speed; 0 is as fast as it goes.
+    """Plays a log in the order driven, at `rate` times real speed. 0 is as fast as it goes.
 
     `log` is delimited text, a candump log, captured frames or another journal. Any other format
     needs a `reader`, such as `yieldstream.offline.readers.iter_records`. Records that the journal
@@ -61,6 +62,8 @@ def replay(
     with JournalWriter(journal, settings) as writer, ExitStack() as stack:
         held = Held(writer.earlier)
         for name, mark, items in files:
+            if not is_journal(log):
+                items = in_order_driven(items, merges_machines=bool(rate))
             source, numbered = held.match(settings._replace(source=name, mark=mark), items)
             if session is None:
                 outlet = VerdictOutlet(verdicts, held.is_only(source), None) if verdicts else None
@@ -82,7 +85,7 @@ def replay(
 def _play(
     numbered: Iterable[Numbered], rate: float, session: Session, journal: JournalWriter, stop: Event
 ) -> bool:
-    """Whether the file was played to its end."""
+    """Returns whether the file was played to its end."""
     numbered = paced(numbered, rate, lambda pair: pair[0])
     while batch := list(islice(numbered, 1 if rate else _BATCH)):
         session.take(batch)
@@ -100,7 +103,7 @@ def _check(outlet: VerdictOutlet | None, verdicts: Path | str | None) -> None:
 
 
 def _with_marks(log: Path, files: Iterable[tuple[str, Items]]) -> Iterator[tuple[str, str, Items]]:
-    """The name, mark and items of each file that holds a record."""
+    """Yields the name, mark and items of each file that holds a record."""
     found = False
     for name, items in files:
         items, leading = iter(items), []

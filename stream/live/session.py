@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -19,7 +20,9 @@ from ..journal.stored_flags import REASONS
 from ..journal.writer import JournalWriter
 from ..record import Record
 from .fields.keeper import Keeper
+from .fields.restating import RecordRestater
 from .fields.rows import Judged
+from .fields.schedule import Clock
 from .fields.settling import Settled
 from .flag_log import FlagLog
 from .outlet import VerdictOutlet
@@ -45,7 +48,7 @@ class SessionCounts(NamedTuple):
 
 
 def given(*groups: Any) -> dict[str, Any]:
-    """The settings in some dataclasses that are not at their defaults, as a journal holds them."""
+    """Collects the settings of some dataclasses that are not at their defaults, for a journal."""
     changed = {
         name: value
         for group in groups
@@ -67,31 +70,33 @@ class Session:
         maps: Path | str | None,
         outlet: VerdictOutlet | None,
         status: Status | None,
+        clock: Clock = time,
     ) -> None:
         self.counts = {"records": 0, "undecoded": 0}
         self._journal, self._corrects = journal, corrects
         self._judge = StreamFilter(rule, live_only=corrects)
         self._outlet, self._status = outlet, status
         self._flags = FlagLog(journal)
-        self._is_live = False
-        needs_fields = corrects or maps or status
-        self._keeper = Keeper(journal, rule, corrects, maps, self._settle) if needs_fields else None
+        self._has_thread = False
+        self._restater, self._keeper = RecordRestater(), None
+        if corrects or maps or status:
+            self._keeper = Keeper(journal, rule, corrects, maps, self._settle, clock)
 
     @contextmanager
-    def fields_kept(self, is_live: bool) -> Iterator[None]:
-        """Live, the fields are kept up in the background. Otherwise call `keep_fields_up`."""
-        self._is_live = is_live
+    def fields_kept(self, is_live: bool, has_thread: bool = True) -> Iterator[None]:
+        """Live, a thread keeps the fields up. Without it, call `keep_fields_up`."""
+        self._has_thread = has_thread = is_live and has_thread
         if self._keeper is None:
             yield
             return
         if self._status:
             self._status.attach(self._keeper, self._journal.folder, is_live)
         usual_turn_s = sys.getswitchinterval()
-        sys.setswitchinterval(_THREAD_TURN_S if is_live else usual_turn_s)
+        sys.setswitchinterval(_THREAD_TURN_S if has_thread else usual_turn_s)
         try:
             # Taking no records still stores the settled flags, which would else pile up.
             keeper, store_flags = self._keeper, lambda: self.take(())
-            with keeper.in_background(store_flags) if is_live else keeper.in_foreground():
+            with keeper.in_background(store_flags) if has_thread else keeper.in_foreground(is_live):
                 yield
         finally:
             sys.setswitchinterval(usual_turn_s)
@@ -122,7 +127,9 @@ class Session:
                     self._judge.restore_flush()
             elif isinstance(block, list):
                 rows = [row for row in block if row[1] >= first_number]
-                self._judge.push_live([to_entry(row).record for row in rows], [r[1] for r in rows])
+                numbers, records = [row[1] for row in rows], [to_entry(row).record for row in rows]
+                records = self._restater.restated(self._journal.stated, numbers, records)
+                self._judge.push_live(records, numbers)
         self.counts["journal_damage"] = reader.damaged
         return last
 
@@ -141,7 +148,7 @@ class Session:
             troubles["verdicts"] = f"Cannot write the verdicts: {outlet.trouble}."
         if self._keeper and not journal.trouble:
             troubles |= self._keeper.troubles
-        self._status.report(dict(self.counts), troubles)
+        self._status.report(self.counts | {"journal_records": journal.next_number}, troubles)
 
     def finish(self) -> SessionCounts:
         """Settles every record that is still waiting."""
@@ -173,7 +180,8 @@ class Session:
             records.append(item)
         return numbers, records
 
-    def _judge_records(self, numbers: list[int], records: list[Record]) -> None:
+    def _judge_records(self, numbers: list[int], logged: list[Record]) -> None:
+        records = self._restater.restated(self._journal.stated, numbers, logged)
         if self._corrects:
             verdicts = live = self._judge.push_live(records, numbers)
         else:
@@ -185,7 +193,7 @@ class Session:
             self._status.see(records, live)
         if self._keeper:
             reasons = [REASONS[verdict.flag or ""] for verdict in live]
-            self._keeper.put(Judged(self._journal.settings.source, numbers, records, reasons))
+            self._keeper.put(Judged(self._journal.settings.source, numbers, logged, reasons))
 
     def _tell(self, verdicts: list[Verdict]) -> None:
         if self._outlet:
@@ -193,9 +201,9 @@ class Session:
         self._flags.add(verdicts)
 
     def _settle(self, verdicts: Settled) -> None:
-        """Called in the keeper's thread."""
+        """The keeper calls this in its own thread."""
         if outlet := self._outlet:
-            write = outlet.write_in_turn if self._is_live else outlet.write
+            write = outlet.write_in_turn if self._has_thread else outlet.write
             for lines in verdicts.json_lines():
                 write(lines)
         self._flags.add_settled(verdicts.numbers, verdicts.reasons)

@@ -1,30 +1,30 @@
 """How a session is doing, for the status line and the cab page, which run in other threads."""
 
-import math
 import threading
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from statistics import median
 from typing import Any
 
-from ..flags.screening import has_fix
 from ..flags.verdict import Verdict
-from ..geo import to_metres
 from ..record import Record
-from .alerts import RecordWatch
+from .alerts import RecordWatch, machine_alerts
 from .fields.drawing import FieldMap
 from .fields.keeper import Keeper
+from .fields.overview import Overview
+from .fleet import Fleet
+from .peers import PeerRecords
 
 SILENCE_S = 10.0
 _MAX_MACHINES = 16
 _NO_FIELD = dict.fromkeys(
     (
         *("id", "name", "crop", "year", "basis", "bushel_kg", "width_m", "epsg"),
-        *("area_ha", "mean_kg_ha", "mass_kg", "flagged_pct"),
+        *("area_ha", "mean_kg_ha", "mass_kg", "flagged_pct", "state", "revision", "calibration"),
     )
-) | {"delay_s": {}}
+) | {"delay_s": {}, "gain": {}}
 
 
 class Status:
@@ -33,6 +33,8 @@ class Status:
     def __init__(self) -> None:
         self.journal: Path | None = None
         """The journal's folder, once the session has begun."""
+        self.peer_contacts: Callable[[], list[dict[str, Any]]] = list
+        """Tells how the contact with each peer is. `listen` sets it."""
         self._lock = threading.Lock()
         self._keeper: Keeper | None = None
         self._state = "starting"
@@ -44,11 +46,12 @@ class Status:
         self._last: tuple[Record, Verdict] | None = None
         self._recent_kg_ha: deque[float] = deque(maxlen=7)
         self._watches: dict[str | None, RecordWatch] = {}
-        self._places: dict[str | None, Record] = {}
-        self._machines_m: list[tuple[float, float]] = []
+        self._fleet = Fleet()
+        self._machines: list[dict[str, Any]] = []
 
     def attach(self, keeper: Keeper, journal: Path, is_live: bool) -> None:
         self._keeper, self.journal = keeper, journal
+        keeper.see_peer = self._see_peer
         self._state = "listening" if is_live else "replaying"
 
     def see(self, records: Sequence[Record], live: Sequence[Verdict]) -> None:
@@ -58,18 +61,18 @@ class Status:
                 self._watch_of(record.machine).see(record, verdict, self._record_at_s)
                 if verdict.entered:
                     self._recent_kg_ha.append(record.yield_kg_ha or 0)
-                if verdict.flag is None or has_fix(record):
-                    self._places[record.machine] = record
+            self._fleet.see(None, records, self._record_at_s)
 
     def see_noise(self) -> None:
         self._noise_at_s = time.monotonic()
 
     def report(self, counts: dict[str, int], troubles: dict[str, str]) -> None:
-        """What only the session knows: its counts, and what is wrong with its ports and files."""
+        """Takes the session's counts, and what is wrong with its ports and files."""
         self._counts, self._troubles = counts, troubles
         # Here, because pyproj would set itself up anew in each of the page's threads.
-        if epsg := _current(self._keeper.fields if self._keeper else [])["epsg"]:
-            self._machines_m = [to_metres(epsg).transform(*r[:2]) for r in self._places.values()]
+        with self._lock:
+            epsg = _current(self._overview.fields)["epsg"]
+            self._machines = self._fleet.machines(epsg, time.monotonic())
 
     def alert(self, kind: str, text: str | None) -> None:
         """Raises or clears an alert from outside the session, such as the cab page's own."""
@@ -82,19 +85,23 @@ class Status:
         self._state = "replayed" if self._state == "replaying" else "stopped"
 
     def snapshot(self) -> dict[str, Any]:
-        """Plain JSON values: the `field` under way with its totals, all `fields`, `counts`,
-        `alerts` and the last live `flag`."""
-        fields = self._keeper.fields if self._keeper else []
-        field = _current(fields)
+        """Returns plain JSON values: the `field` under way with its totals, all `fields`,
+        `machines`, `peers`, `loads`, `counts`, `alerts` and the last live `flag`."""
+        overview = self._overview
+        field = _current(fields := overview.fields)
         with self._lock:
             record, verdict = self._last or (None, None)
             is_cutting = verdict and verdict.entered and not self._is_silent()
             now_kg_ha = median(self._recent_kg_ha) if is_cutting else None
-        machines_m = [place for place in self._machines_m if math.isfinite(sum(place))]
+        if now_kg_ha and record:
+            now_kg_ha /= field["gain"].get(record.machine or field["name"], 1.0)
         return {
             "state": self._state,
-            "field": field | {"now_kg_ha": now_kg_ha, "machines_m": machines_m},
+            "field": field | {"now_kg_ha": now_kg_ha, "machines_m": []},
             "fields": fields,
+            "machines": self._machines,
+            "peers": self.peer_contacts(),
+            "loads": {str(key): load for key, load in overview.loads.items()},
             "corrects": not self._keeper or self._keeper.corrects,
             "counts": self._counts,
             "alerts": self.alerts(),
@@ -103,23 +110,33 @@ class Status:
         }
 
     def alerts(self) -> dict[str, str]:
-        """What the operator should act on now, by kind."""
+        """Tells what the operator should act on now, by kind."""
         with self._lock:
             alerts = self._troubles | self._outside_troubles
             if self._is_silent():
                 return alerts | self._silence_alerts()
-            return alerts | (self._watch_of(self._last[0].machine).alerts() if self._last else {})
+            return alerts | machine_alerts(self._watches)
 
     def field_map(self, id: int) -> FieldMap | None:
-        """The map of one of the snapshot's `fields`."""
+        """Draws one of the snapshot's `fields`."""
         return self._keeper.map_of(id) if self._keeper else None
+
+    def spans_of(self, id: int) -> list[tuple[int, int]]:
+        """Lists the runs of the box's own records in a field: each first number, and the end."""
+        return self._keeper.spans_of(id) if self._keeper else []
+
+    @property
+    def _overview(self) -> Overview:
+        return self._keeper.overview if self._keeper else Overview()
+
+    def _see_peer(self, news: PeerRecords) -> None:
+        with self._lock:
+            self._fleet.see(news.key, news.records, time.monotonic())
 
     def _watch_of(self, machine: str | None) -> RecordWatch:
         if machine not in self._watches:
             if len(self._watches) == _MAX_MACHINES:
-                oldest = next(iter(self._watches))
-                del self._watches[oldest]
-                self._places.pop(oldest, None)
+                del self._watches[next(iter(self._watches))]
             self._watches[machine] = RecordWatch()
         return self._watches[machine]
 

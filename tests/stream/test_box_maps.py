@@ -8,10 +8,10 @@ import rasterio
 from yieldstream.firmware_sim.harvest import simulate
 from yieldstream.firmware_sim.monitor import Monitor
 from yieldstream.firmware_sim.scenario import Machine, Scenario
-from yieldstream.stream import Status, replay
+from yieldstream.stream import replay
 from yieldstream.stream.errors import OutputError
 from yieldstream.stream.grid import Grid
-from yieldstream.stream.live.fields import mapper
+from yieldstream.stream.live.fields import work
 
 from tests.reference import local_rule
 from tests.scoring import on_truth
@@ -58,7 +58,7 @@ def test_a_replay_gives_the_true_map_on_the_grid_of_finalize(harvest, replayed):
 
 
 def test_so_does_cutting_in_small_pieces_with_no_stop(harvest, tmp_path, monkeypatch):
-    monkeypatch.setattr(mapper, "PIECE_SAMPLES", 2000)
+    monkeypatch.setattr(work, "PIECE", work.PIECE._replace(least=1000, most=2500))
     with Box(tmp_path, records_a_tick=400) as box:
         box.cut(harvest.records())
         box.wait(10)
@@ -99,16 +99,19 @@ def test_settled_verdicts_are_true_reasons_then_the_rule_on_corrected_yields(har
     assert (kept != [verdict["flag"] is None for verdict in judged]).sum() <= 2
 
 
-def test_the_delay_is_remembered_for_the_machines_next_field_of_that_crop(harvest, replayed):
+def test_the_last_fields_delay_serves_the_drafts_of_that_machine_and_crop_only(harvest, tmp_path):
     crop = harvest.scenario.crop
-    for lat, told, delay_s in [
-        (10, {"machine": "green", "crop": crop}, {"green": pytest.approx(DELAY_S, abs=1)}),
-        (11, {"machine": "green", "crop": "flax"}, {}),
-        (12, {"machine": "red", "crop": crop}, {}),
-    ]:
-        Monitor().capture(passes(100, lat=lat, **told), replayed / "next.csv")
-        replay(replayed / "next.csv", replayed / "j", status=(status := Status()))
-        assert status.snapshot()["field"]["delay_s"] == delay_s
+    with Box(tmp_path, records_a_tick=10_000) as box:
+        box.cut(harvest.records())
+        for lat, told, delay_s in [
+            (10, {"machine": "green", "crop": crop}, {"green": pytest.approx(DELAY_S, abs=1)}),
+            (11, {"machine": "green", "crop": "flax"}, {}),
+            (12, {"machine": "red", "crop": crop}, {}),
+        ]:
+            box.cut(passes(100, lat=lat, **told))
+            assert box.field["delay_s"] == delay_s
+        box.stop()
+        assert [bool(field["delay_s"]) for field in box.fields] == [True, False, False, False]
 
 
 def test_without_corrections_the_verdicts_are_the_plain_rules(tmp_path):
@@ -151,16 +154,16 @@ def test_without_corrections_no_yield_on_the_map_is_changed(tmp_path, monkeypatc
     """Slow mixing, which shows at the start of every pass even with no delay to move."""
     scenario = Scenario(hectares=12, machines=(Machine("green", delay_s=3, mixing_s=6),))
     simulate(scenario).write_csv(tmp_path / "log.csv")
-    correct_piece, ratios = mapper.correct_piece, []
+    correct_piece, ratios = work.correct_piece, []
 
-    def watched(field, blocks, rows, *rest):
-        result = correct_piece(field, blocks, rows, *rest)
-        ratios.extend((result.corrected_kg_ha / rows["yield_kg_ha"].clip(1))[result.reasons == 0])
+    def watched(loaded, settings):
+        result, rows = correct_piece(loaded, settings), loaded.rows
+        ratios.extend((rows["corrected_kg_ha"] / rows["yield_kg_ha"].clip(1))[rows["reason"] == 0])
         return result
 
-    monkeypatch.setattr(mapper, "correct_piece", watched)
+    monkeypatch.setattr(work, "correct_piece", watched)
     replay(tmp_path / "log.csv", tmp_path / "j", maps=tmp_path / "maps", correct=False)
-    assert len(ratios) > 5000 and set(ratios) <= {0, 1}
+    assert len(ratios) > 5000 and set(np.round(ratios, 6)) <= {0, 1}
 
 
 @pytest.mark.parametrize("delay_s", [0, 8, 13])
@@ -173,7 +176,7 @@ def test_the_first_lap_shows_the_delay_by_its_changes_of_speed(tmp_path, delay_s
 
 
 def test_a_step_between_days_is_levelled_across_all_pieces(tmp_path, monkeypatch):
-    monkeypatch.setattr(mapper, "PIECE_SAMPLES", 2500)
+    monkeypatch.setattr(work, "PIECE", work.PIECE._replace(least=1500, most=3000))
     green, last_kg_ha = (Machine("green", delay_s=DELAY_S),), []
     for step_pct in (0, 25):
         harvest = simulate(Scenario(hectares=14, days=2, day_step_pct=step_pct, machines=green))

@@ -1,32 +1,43 @@
-"""Runs `finalize`'s corrections on one piece of a field."""
+"""Runs `finalize`'s corrections on one piece of a field. It touches no store, so any thread may."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ...arrays import Flags, Floats, Indices, Reasons
+from ...corrections.corrected import Corrected
 from ...corrections.log import COLUMNS, Log
 from ...corrections.passes.footprints import cover
+from ...corrections.passes.seams import Seams, measure_seams
 from ...corrections.passes.support import find_support
-from ...corrections.pipeline import Corrected, correct
+from ...corrections.pipeline import correct
 from ...corrections.settings import CorrectionSettings
 from ...corrections.windows import changes, median_of
 from ...geo import to_metres
 from ...grid import PIXEL_M
 from ...reasons import Reason
 from .drawing import SUMS, Sums
-from .field import Field
-from .levelling import note_steps
-from .rows import ROW, Rows, is_cutting
-from .store import Block
+from .pieces import FieldPiece, MachineDay
+from .rows import ROW, Rows, Track, is_cutting
 
-_LONGEST_INTERVAL_S = 5.0
+_PAUSE_S = 5.0
 _SAME_PLACE_M = 0.8
 """Degrees cut to five decimals move a position by up to this."""
 _COPY_SHARE = 0.8
 _FAR_IQRS, _FAR_SHARE = 2.5, 0.5
-"""`finalize`'s field rule, and at least half the median, since no disc is asked here."""
+"""A far outlier breaks `finalize`'s field rule, and lies at least half the median above it."""
+
+
+class LoadedPiece(NamedTuple):
+    """A piece with all that its corrections need."""
+
+    piece: FieldPiece
+    rows: Rows
+    tracks: list[Track]
+    days: list[MachineDay]
+    """These two have an entry for each block."""
+    epsg: int
+    crop: str
 
 
 class Sampled(NamedTuple):
@@ -39,89 +50,113 @@ class Sampled(NamedTuple):
     """Each sample's block, by its place."""
 
 
-class Result(NamedTuple):
-    reasons: Reasons
-    corrected_kg_ha: Floats
-    """These two are per row. Like the sums, the yields are not yet divided by any gain."""
-    sums: dict[int, bytes]
-    """By block id, an array of `SUMS`."""
+class PieceFindings(NamedTuple):
+    """What a piece's core tells about the whole field, as plain JSON values."""
+
+    days: list[MachineDay]
+    area_m2: list[float]
+    """The ground cut on each of the `days`."""
+    seams: list[list]
+    """The columns of `Seams`, whose sensors are places in `days`."""
     width_m: float | None
     is_width_logged: bool
 
 
-def interval_s(rows: Rows) -> float:
-    """The usual time between one machine's records, also if its clock ticks more slowly."""
-    steps_s = np.diff(rows["time_s"])
-    steps_s = steps_s[(steps_s >= 0) & (steps_s <= _LONGEST_INTERVAL_S)]
-    return max(float(steps_s.mean()), 0.01) if np.count_nonzero(steps_s) > 2 else 1.0
-
-
-def sampled(field: Field, blocks: Sequence[Block], rows: Rows, stride: int) -> Sampled:
-    """The rows as a log. Each `stride` of them are averaged into one, so that a piece of a fast
-    log still spans several passes."""
-    names = sorted({block.machine for block in blocks})
-    sizes = [block.size for block in blocks]
-    machine = np.repeat([names.index(block.machine) for block in blocks], sizes)
+def sampled(loaded: LoadedPiece) -> Sampled:
+    """Makes a log of the rows. A fast log is averaged, so that a piece still spans some passes."""
+    rows, sizes = loaded.rows, [block.size for block in loaded.piece.blocks]
+    block = np.repeat(np.arange(len(sizes)), sizes)
+    names, machine = np.unique([day.machine for day in loaded.days], return_inverse=True)
     columns = {"yield_kg_ha": np.array(rows["yield_kg_ha"])} | {
         name: rows[name].astype(np.float64)
         for name in COLUMNS
         if name in (ROW.names or ()) and not np.isnan(rows[name]).all()
     }
     starts = np.ones(len(rows), bool)
-    if stride > 1:
-        place = np.arange(len(rows)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
-        pause = np.abs(np.diff(rows["time_s"], prepend=np.nan)) > _LONGEST_INTERVAL_S
-        starts = (place % stride == 0) | changes(rows["header_down"] == 0) | pause
+    if is_averaged := max(loaded.piece.strides) > 1:
+        place = np.arange(len(rows)) - (np.cumsum(sizes) - sizes)[block]
+        starts = place % np.take(loaded.piece.strides, block) == 0
+        starts |= np.abs(np.diff(rows["time_s"], prepend=np.nan)) > _PAUSE_S
+        starts |= changes(rows["header_down"] == 0)
     first = np.flatnonzero(starts)
     count = np.diff(first, append=len(rows))
     last = first + count - 1
-    for name, values in columns.items() if stride > 1 else ():
+    for name, values in columns.items() if is_averaged else ():
         if name in ("interval_s", "distance_m"):
             columns[name] = np.add.reduceat(values, first)
         elif name in ("yield_kg_ha", "flow_kg_s", "speed_m_s"):
             columns[name] = np.add.reduceat(values, first) / count
         else:
             columns[name] = values[last]
-    x_m, y_m = to_metres(field.epsg).transform(rows["lon"][last], rows["lat"][last])
-    yield_kg_ha = columns.pop("yield_kg_ha")
-    log = Log(x_m, y_m, yield_kg_ha, machine[last], names, columns, field.crop or None)
-    return Sampled(
-        log, np.cumsum(starts) - 1, first, np.repeat(np.arange(len(blocks)), sizes)[first]
-    )
+    x_m, y_m = to_metres(loaded.epsg).transform(rows["lon"][last], rows["lat"][last])
+    yield_kg_ha, block = columns.pop("yield_kg_ha"), block[first]
+    log = Log(x_m, y_m, yield_kg_ha, machine[block], names.tolist(), columns, loaded.crop or None)
+    return Sampled(log, np.cumsum(starts) - 1, first, block)
 
 
 def correct_piece(
-    field: Field, blocks: Sequence[Block], rows: Rows, stride: int, settings: CorrectionSettings
-) -> Result:
-    """Also notes the steps between its sensors in `field`."""
-    log, sample, first, block = samples = sampled(field, blocks, rows, stride)
-    reasons, corrected = correct(log, settings, copies(blocks, samples))
-    corrected_kg_ha = np.full(len(log), np.nan)
+    loaded: LoadedPiece, settings: CorrectionSettings
+) -> tuple[dict[int, bytes], PieceFindings]:
+    """Writes the results into the rows. Returns the `SUMS` of each core block, by its id."""
+    piece, rows = loaded.piece, loaded.rows
+    log, sample, first, block = samples = sampled(loaded)
+    reasons, corrected = correct(log, settings, copies(loaded, samples))
+    rows["reason"] = reasons[sample]
+    rows["corrected_kg_ha"] = rows["sensed_kg_s"] = np.nan
+    rows["cut_m2"] = rows["is_mapped"] = 0
     if corrected is None:
-        return Result(reasons[sample], corrected_kg_ha[sample], {}, None, False)
-    record = corrected.track.record
-    note_steps(field, blocks, block[record], corrected.gains)
-    corrected_kg_ha[record] = as_read_kg_ha = corrected.yield_kg_ha * corrected.gains.per_record
-    cutting = is_cutting(rows)[first][record]
-    sums, owner = _pixel_sums(corrected, as_read_kg_ha, block[record], cutting)
-    edges = np.searchsorted(owner, np.arange(len(blocks) + 1))
-    return Result(
-        reasons[sample],
-        corrected_kg_ha[sample],
-        {each.id: sums[edges[at] : edges[at + 1]].tobytes() for at, each in enumerate(blocks)},
+        return {}, PieceFindings([], [], [], None, False)
+    track = corrected.track
+    block, mapped = block[track.record], _for_the_map(corrected)
+    sensed_kg_s = corrected.flow.yield_kg_ha * track.speed_m_s * corrected.widths.logged_m / 10_000
+    cut_m2 = corrected.swath_m * track.step_m
+    place = np.full(len(log), -1)
+    place[track.record] = np.arange(len(track))
+    on_track = np.flatnonzero(place[sample] >= 0)
+    for name, values in (
+        ("corrected_kg_ha", corrected.yield_kg_ha),
+        ("sensed_kg_s", sensed_kg_s),
+        ("cut_m2", cut_m2 / np.bincount(sample)[track.record]),
+        ("is_mapped", mapped),
+    ):
+        rows[name][on_track] = values[place[sample[on_track]]]
+    in_core = np.array([each.id in piece.core for each in piece.blocks])[block]
+    cutting = is_cutting(rows)[first][track.record]
+    sums, owner = _pixel_sums(corrected, block, in_core, mapped, cutting, sensed_kg_s)
+    edges = np.searchsorted(owner, np.arange(len(piece.blocks) + 1))
+    days = sorted(set(loaded.days))
+    day = np.array([days.index(each) for each in loaded.days])[block]
+    findings = PieceFindings(
+        days,
+        np.bincount(day, cut_m2 * in_core, len(days)).tolist(),
+        [column.tolist() for column in _core_seams(corrected, day, in_core)],
         median_of(corrected.widths.full_m),
         "width_m" not in corrected.widths.thresholds,
     )
+    by_block = {
+        each.id: sums[edges[at] : edges[at + 1]].tobytes() for at, each in enumerate(piece.blocks)
+    }
+    return by_block, findings
 
 
-def copies(blocks: Sequence[Block], samples: Sampled) -> Reasons:
+def _core_seams(corrected: Corrected, day: Indices, in_core: Flags) -> Seams:
+    """The seams whose first pass lies mostly in the core, so that no two pieces count one."""
+    passes, relative = corrected.passes, corrected.relative_yield(corrected.kept)
+    seams = measure_seams(corrected.track, corrected.abeam, passes, relative, day)
+    is_own = (2 * np.bincount(passes, in_core) > np.bincount(passes))[seams.passes[:, 0]]
+    return Seams._make(column[is_own] for column in seams)
+
+
+def copies(loaded: LoadedPiece, samples: Sampled) -> Reasons:
     """Sets aside the blocks that retrace an earlier file record by record: a second export."""
     log, block = samples.log, samples.block
     found = np.zeros(len(log), bool)
-    sources = list(dict.fromkeys(each.source for each in blocks))
+    firsts = (block.first for block in loaded.piece.blocks)
+    in_order = sorted(zip(loaded.tracks, firsts, strict=True), key=lambda b: (b[0].journal, b[1]))
+    sources = list(dict.fromkeys(track[:2] for track, _ in in_order))
     if len(sources) == 1:
         return np.zeros(len(log), np.int8)
-    source = np.array([sources.index(each.source) for each in blocks])[block]
+    source = np.array([sources.index(track[:2]) for track in loaded.tracks])[block]
     place = log.x_m + 1j * log.y_m
     # Rounding moves a position into one of the nine squares around it at most.
     square = np.floor(log.x_m / _SAME_PLACE_M) * 2**26 + np.floor(log.y_m / _SAME_PLACE_M)
@@ -138,7 +173,7 @@ def copies(blocks: Sequence[Block], samples: Sampled) -> Reasons:
 
 
 def _for_the_map(corrected: Corrected) -> Flags:
-    """The kept records, less spikes and what lies far above the piece with nothing like it beside.
+    """Chooses the kept records, less spikes and far outliers with nothing like them beside.
 
     The 40 m rule is not used here, as it would also take out real poor patches.
     """
@@ -154,16 +189,22 @@ def _for_the_map(corrected: Corrected) -> Flags:
 
 
 def _pixel_sums(
-    corrected: Corrected, yield_kg_ha: Floats, block: Indices, cutting: Flags
+    corrected: Corrected,
+    block: Indices,
+    in_core: Flags,
+    kept: Flags,
+    cutting: Flags,
+    sensed_kg_s: Floats,
 ) -> tuple[Sums, Indices]:
-    """What each block adds to each pixel, and the block of each entry. Arrays follow the track."""
-    track, kept = corrected.track, _for_the_map(corrected)
+    """Returns what each block adds to each pixel, and the block of each entry."""
+    track, footprints = corrected.track, corrected.footprints
+    footprints = footprints._replace(swath_m=footprints.swath_m * in_core)
     grid = track.grid(corrected.widths.full_m.max() + PIXEL_M)
     if track.in_order:
-        middles_m, record, pixel, area_m2 = cover(track, corrected.footprints, grid)
+        middles_m, record, pixel, area_m2 = cover(track, footprints, grid)
         cut_m2 = area_m2
     else:  # The steps between such records say nothing of the ground that they stand for.
-        middles_m, record = track.points_m, np.flatnonzero(corrected.footprints.swath_m > 0)
+        middles_m, record = track.points_m, np.flatnonzero(footprints.swath_m > 0)
         pixel, area_m2 = grid.pixel_of(*middles_m[record].T), np.ones(len(record))
         cut_m2 = 0 * area_m2
     keys = [block[record] * grid.size + pixel, block * grid.size + grid.pixel_of(*middles_m.T)]
@@ -172,13 +213,16 @@ def _pixel_sums(
     owner, pixel = np.divmod(key, grid.size)
     sums = np.empty(len(key), SUMS)
     sums["east"], sums["north"] = (metres // PIXEL_M for metres in grid.centres_m(pixel))
+    kept_kg = area_m2 * np.where(kept, corrected.yield_kg_ha, 0)[record] / 10_000
     for name, where, values in (
         ("cut_m2", of_pair, cut_m2),
         ("kept_m2", of_pair, area_m2 * kept[record]),
-        ("kept_kg", of_pair, area_m2 * np.where(kept, yield_kg_ha, 0)[record] / 10_000),
+        ("kept_kg", of_pair, kept_kg),
+        ("sensed_kg_s", of_pair, kept_kg * np.where(kept, sensed_kg_s, 0)[record]),
         ("kept", of_record, kept),
         ("removed", of_record, cutting & ~kept),
     ):
         sums[name] = np.bincount(where, values, len(key))
+    sums["sensed_kg_s"] /= np.maximum(sums["kept_kg"], 1e-9)
     used = (sums["cut_m2"] > 0) | (sums["kept_m2"] > 0) | (sums["removed"] > 0)
     return sums[used], owner[used]

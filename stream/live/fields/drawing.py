@@ -16,18 +16,20 @@ from ...grid import PIXEL_HA, PIXEL_M, Grid, closed
 SUMS = np.dtype(
     [
         *((name, "<i4") for name in ("east", "north")),
-        *((name, "<f4") for name in ("cut_m2", "kept_m2", "kept_kg")),
+        *((name, "<f4") for name in ("cut_m2", "kept_m2", "kept_kg", "sensed_kg_s")),
         *((name, "<u2") for name in ("kept", "removed")),
     ]
 )
-"""`east` and `north` count pixels from the zone's origin. The last two count records."""
+"""`east` and `north` count pixels from the zone's origin. `sensed_kg_s` is the mean flow of the
+kept grain. The last two count records."""
 Sums = NDArray[Any]
 
 _NEIGHBOUR_WEIGHT = 0.25
-"""Of a pixel's own, to each side. That is a blur of 6 m, about the length over which a combine
+"""Side weight of the smoothing kernel. That is a blur of 6 m, about the length over which a combine
 mixes its grain, so it takes out noise and little of what the sensor could resolve."""
 _HALF_WEIGHT_M2 = 15.0
-"""One record's footprint. Errors run along a pass, so more records in a pixel tell little more,
+"""A pixel with this much kept ground, about one footprint, has half the weight of a full one.
+Errors run along a pass, so more records in a pixel tell little more,
 and weighting by area would let the field's middle outweigh its poorer, trimmed edges."""
 _FILL_PIXELS = 8
 """How far a yield is carried into cut ground without a kept record. Further in, it is the mean."""
@@ -38,13 +40,13 @@ class FieldMap(NamedTuple):
     yield_kg_ha: NDArray[np.float32]
     """NaN where nothing was harvested."""
     kept: NDArray[np.float32]
-    """Records in each pixel."""
+    """The number of kept records in each pixel."""
     cut_share: NDArray[np.float32]
     totals: dict[str, Any]
 
 
 def draw(sums: Sums, epsg: int) -> FieldMap | None:
-    """`None` if no record was kept."""
+    """Draws the map and adds up its totals. Returns `None` if no record was kept."""
     if not sums["kept_m2"].any():
         return None
     # In whole pixels, with one to spare all round: a large field has many entries.
@@ -81,7 +83,7 @@ def draw(sums: Sums, epsg: int) -> FieldMap | None:
 
 
 def _smoothed(kg: Floats, m2: Floats, wanted: Flags) -> Floats:
-    """In kg/ha: Σ k·w·y / Σ k·w over nine pixels, for the kernel k and each one's mean yield y."""
+    """Returns kg/ha: Σ k·w·y / Σ k·w over nine pixels, for the kernel k and their mean yields y."""
     weight = m2 / (m2 + _HALF_WEIGHT_M2)
     total, weight = (
         _blurred(each, _NEIGHBOUR_WEIGHT) for each in (weight * kg / np.maximum(m2, 1e-9), weight)

@@ -1,8 +1,7 @@
-"""What the box remembers of a field, besides its records."""
+"""What a field's records tell of it. Only the tracker changes this."""
 
 from dataclasses import dataclass, field
 from datetime import date, timedelta
-from typing import Any
 
 LISTED_RECORDS = 30
 """With fewer readings of the crop, a place is taken for bad fixes and is not shown."""
@@ -32,32 +31,10 @@ class Field:
     records: int = 0
     visited: int = 0
     """How many readings there had been in all fields when it was last cut."""
-    is_open: bool = True
-    """Some of its records wait for their settled verdict."""
     is_past: bool = False
     """Its ground has since been harvested again."""
-    epsg: int = 0
-    revised_at: int = 0
-    """How many records it had when it was last corrected with all their neighbours."""
-    rested_at: int = 0
-    """How many it had when the machines last stopped cutting."""
-    delays: dict[str, Any] = field(default_factory=dict)
-    """The state of `delays.learn`."""
-    delay_s: dict[str, float] = field(default_factory=dict)
-    """By machine, learnt or remembered. A machine whose delay is not known has no entry."""
-    tentative_delay_s: dict[str, float] = field(default_factory=dict)
-    """The likely delay of such a machine. It serves the map, but no verdict is settled on it."""
-    steps: dict[str, dict[str, list[float]]] = field(default_factory=dict)
-    """The `Difference` between each two sensors that adjoin, by their blocks' names for them."""
-    gain: dict[str, float] = field(default_factory=dict)
-    """By sensor. It is 1 for those without an entry."""
     width_m: float | None = None
-    is_width_logged: bool = True
-    totals: dict[str, Any] = field(default_factory=dict)
-
-    @property
-    def applied_delay_s(self) -> dict[str, float]:
-        return self.tentative_delay_s | self.delay_s
+    """The widest header that was logged."""
 
     @property
     def readings(self) -> int:

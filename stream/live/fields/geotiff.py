@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Mapping
+from html import escape
 from xml.etree import ElementTree
 
 import numpy as np
@@ -35,7 +36,8 @@ def geotiff(drawn: FieldMap, tags: Mapping[str, object]) -> bytes:
     metadata = ElementTree.Element("GDALMetadata")
     for name, value in tags.items():
         if value is not None:
-            text = "".join(filter(str.isprintable, str(value)))
+            # GDAL unescapes an item's text once more after it has parsed the XML.
+            text = escape("".join(filter(str.isprintable, str(value))), quote=False)
             ElementTree.SubElement(metadata, "Item", name=name).text = text
     for sample, name in enumerate(bands):
         about = {"name": "DESCRIPTION", "sample": str(sample), "role": "description"}
@@ -70,6 +72,6 @@ def geotiff(drawn: FieldMap, tags: Mapping[str, object]) -> bytes:
 
 
 def field_geotiff(drawn: FieldMap, entry: Mapping[str, object]) -> bytes:
-    """`entry` is the field as `listing.listed` gives it."""
+    """`entry` is one of the `fields` of a status snapshot."""
     tags = {name: entry[name] for name in ("crop", "year", "basis")}
     return geotiff(drawn, {"field": entry["name"], **tags, "protocol": "box"})

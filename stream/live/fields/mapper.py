@@ -1,293 +1,374 @@
-"""Keeps every field's map, totals and settled verdicts up to date. It reads no clock."""
+"""Takes in records and statements, and does the work that the fields' life cycles ask for.
 
-import math
-from collections.abc import Callable, Iterable, Iterator
+It reads no clock: `Schedule` says when work is due.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 import numpy as np
 
 from ...arrays import Flags
-from ...corrections.settings import EVERY_MACHINE, CorrectionSettings
-from ...corrections.steps import STEPS
 from ...flags.filter import FilterSettings
-from ...geo import to_metres, utm_epsg
-from ...grid import PIXEL_M
+from ...geo import to_metres
+from ...journal.statements import (
+    ShownName,
+    Stated,
+    resolve,
+    statement_values,
+    to_statement,
+)
 from ...reasons import Reason
-from . import delays
-from .cells import GROUND
-from .correcting import correct_piece, interval_s
-from .drawing import SUMS, FieldMap, Sums, draw
+from .calibrating import SeasonCalibration, WeighedLoads, calibrate, measure_loads
+from .delays import guessed_delays, own_delays, steadied
+from .drawing import FieldMap
+from .estimates import Delay, Estimates
 from .field import Field
-from .levelling import gains_of, update_gains
-from .pieces import Layout
-from .rows import BLOCK_RECORDS, Judged, Rows, is_cutting, join, stretches
-from .settling import FilledGround, Settled, settle
-from .store import Progress, Store
+from .holdings import Holdings
+from .lifecycle import FieldEvent, FieldState, Lifecycle, Stage, Work
+from .restating import as_stated, changed_spans, has_labels
+from .rows import Judged, Rows, Stretch, is_cutting, join, stretches
+from .settling import FilledGround, Settled
+from .store import NO_FIELD, Store
 from .tracker import Tracker
+from .work import PIECE, FieldWork, draw_field
 
-PIECE_SAMPLES = 8_000
-"""The corrections take about a kilobyte for each, and this bounds the box's memory."""
-REPLAY_PIECE_SAMPLES = 16_000
-"""`replay` has less else to hold, and larger pieces spend less on their margins."""
-_DRAFT_SAMPLES = 1_000, 4_000
-"""The least and the most in a piece. A revision fills its piece, as it takes thousands to give
-steady limits for stops, turns, overlap and pass ends."""
-_MOST_RECORDS = 30_000
-"""In a piece, before any are averaged."""
-_REDONE_RECORDS = 30_000
-_NEWEST_BLOCKS = 8
-"""They span `_MARGIN_S` at 20 records a second, and 2 km at one a second."""
-_CUT_SHARE = 0.9
-"""Of a pixel. The pass beside it never cuts this much of the one under a machine's middle."""
-_FASTEST_HZ = 5
-"""A faster log is averaged down to this rate before it is corrected."""
-_MARGIN_S = 45.0
-"""Along the track: the longest flow delay, and the longest ramp at the end of a pass."""
-_LEFT_RECORDS = 1000
+_LEFT_READINGS = 1000
 """A field was left once this many readings were cut elsewhere."""
-_UNCORRECTED = CorrectionSettings(skip=tuple(n for n, step in STEPS.items() if step.needs_track))
+_BLOCKS_OF_NO_FIELD = 2_000
+"""So many are kept: a long day at five records a second."""
 
 
 class Mapper:
-    """`add` records at any time. Then `draft` shows them cheaply, and `revise` corrects them for
-    good and settles what it can. `save` makes all that last, and gives out the verdicts."""
-
     def __init__(
-        self, store: Store, rule: FilterSettings, corrects: bool, emit: Callable[[Settled], None]
+        self,
+        store: Store,
+        journal: str,
+        rule: FilterSettings,
+        corrects: bool,
+        emit: Callable[[Settled], None],
+        threads: int,
     ) -> None:
-        self._store, self._rule, self._corrects, self._emit = store, rule, corrects, emit
-        self.tracker = Tracker(store, self._was_cut)
-        state = store.state()
-        self.next_number: int = state.get("next_number", 0)
-        """That of the first record that it has not had."""
-        self.redrawn: set[int] = set()
-        """The ids of the fields whose maps have changed. The caller clears it."""
-        self._remembered_s: dict[str, float] = state.get("remembered_s", {})
-        self.piece_samples = PIECE_SAMPLES
+        """`journal` is the key of the box's own. Only its records get verdicts."""
+        self.store, self.journal = store, journal
+        self._rule, self._corrects, self._emit, self._threads = rule, corrects, emit, threads
+        state, saved = store.state(), store.fields()
+        self.next_numbers = Counter[str](state.get("next_numbers", {}))
+        """By journal, the number of the first record that it has not had."""
+        self._readings = Counter[str](state.get("readings", {}))
+        self._stated = {
+            key: resolve(filter(None, map(to_statement, statements)))
+            for key, statements in state.get("statements", {}).items()
+        }
+        self._heard: dict[str, Stated] = {}
+        self._are_statements_saved = True
+        self._life = Lifecycle(
+            {id: FieldState.from_json(s) for id, (_, s) in saved.items()}, self._do
+        )
+        self.states = self._life.states
+        held = Holdings(store, self._stated, self._report, self._is_open)
+        fields = {id: Field(**field) for id, (field, _) in saved.items()}
+        self.tracker = Tracker(fields, held, self._was_cut)
+        self.cut: set[int] = set()
+        """The ids of the fields that have been cut. The caller clears it."""
+        self.is_changed = True
+        """Something that is listed of the fields may have changed. The caller resets it."""
+        self._spans: dict[int, list[tuple[int, int]]] = {}
         self._outside: list[Rows] = []
-        self._last_map: tuple[int, FieldMap | None] = 0, None
+        self._last_map: tuple[int, Estimates, FieldMap | None] | None = None
+        # A load that no field has measured yet counts as new.
+        measured = {part[:2] for state in self.states.values() for part in state.estimates.loads}
+        self._loads: WeighedLoads = {
+            key: load for key, load in self._weighed_loads().items() if key in measured
+        }
+        self.calibration = self._calibrated()
+        self._spread_calibration()
 
-    def add(self, judged: Judged, settled: Flags | bool = False) -> None:
+    def add(self, journal: str, judged: Judged, settled: Flags | bool = False) -> None:
         """`settled` marks records that have had their settled verdict in an earlier run."""
-        for stretch in stretches(judged, settled | (not self._corrects)):
-            self._outside += self.tracker.add(stretch)
-        self.next_number = judged.numbers[-1] + 1
+        stated = self._stated.get(journal, Stated())
+        settled = settled | (journal != self.journal or not self._corrects)
+        for logged in stretches(journal, judged, settled):
+            self.store.enter(logged)
+            for stretch in as_stated(logged, stated) if has_labels(stated) else [logged]:
+                self._readings[journal] += int(np.count_nonzero(is_cutting(stretch.rows)))
+                self._place(stretch)
+        self.next_numbers[journal] = judged.numbers[-1] + 1
+
+    def hear(self, journal: str, stated: Stated) -> None:
+        """Applies a journal's statements, also to the records that it has had."""
+        if self._heard.get(journal) is stated:
+            return
+        self._heard[journal], before = stated, self._stated.get(journal, Stated())
+        # The journal's earlier files, with their statements, may have been moved off the box.
+        said = (each for each in stated.statements if not isinstance(each.claim, ShownName))
+        if (now := resolve([*before.statements, *said])) != before:
+            self._stated[journal], self._are_statements_saved = now, False
+            self._place_again(journal, changed_spans(before, now, self.next_numbers[journal]))
 
     def settle_again(self, judged: Judged) -> None:
-        """For records that it has had, and that a replay gives once more."""
+        """Makes records wait for a verdict again, because a replay has given them once more."""
         if not self._corrects:
             return
-        rows = join([stretch.rows for stretch in stretches(judged)])
-        in_fields = np.zeros(len(rows), bool)
-        for field, block in self._store.blocks_between(min(judged.numbers), max(judged.numbers)):
-            own = self._store.rows([block])
-            own["settled"][np.isin(own["number"], rows["number"])] = False
-            in_fields |= np.isin(rows["number"], own["number"])
-            self._store.put_rows(block, own)
-            self.tracker.fields[field].is_open = True
-            self.tracker.changed.add(field)
+        rows = join([stretch.rows for stretch in stretches(self.journal, judged)])
+        in_fields, end = np.zeros(len(rows), bool), max(judged.numbers) + 1
+        for block in self.store.blocks_between(self.journal, min(judged.numbers), end):
+            if block.field != NO_FIELD:
+                own = self.store.rows([block])
+                own["settled"][np.isin(own["number"], rows["number"])] = False
+                in_fields |= np.isin(rows["number"], own["number"])
+                self.store.put_rows(block, own)
+                self.handle(block.field, FieldEvent.DRIVEN)
         self._outside.append(rows[~in_fields])
 
     def go_back_to(self, next_number: int) -> None:
-        """The journal ends sooner than the cache: those numbers will name other records."""
-        for _, block in self._store.blocks_between(next_number, self.next_number):
-            rows = self._store.rows([block])
+        """The journal ends sooner than the cache, so those numbers will name other records."""
+        end = self.next_numbers[self.journal]
+        for block in self.store.blocks_between(self.journal, next_number, end):
+            rows = self.store.rows([block])
             lost = rows["number"] >= next_number
             rows["settled"][lost], rows["number"][lost] = True, -1
-            self._store.put_rows(block, rows)
-        self.next_number = next_number
+            self.store.replace_rows(block, rows)
+        self.next_numbers[self.journal] = next_number
 
-    def draft(self) -> None:
-        for field in self._open_fields():
-            layout = Layout(self._store.blocks(field.id), field.width_m)
-            new = [at for at, block in enumerate(layout.blocks) if block.progress == Progress.NEW]
-            if new and self._is_mapped(field):
-                self._place(field)
-                if self._corrects:
-                    delays.recall(field, layout.blocks, self._remembered_s)
-                # The block before a new one has waited for the grain that it cut.
-                core = {each for place in new for each in layout.along(place, 1)}
-                self._correct(field, layout, core, Progress.DRAFTED)
+    def release(self, journal: str) -> None:
+        """Gives up the verdicts that a journal's records wait for, since it has been moved away."""
+        for block in self.store.blocks_between(journal, 0, self.next_numbers[journal]):
+            if block.waiting:
+                rows = self.store.rows([block])
+                rows["settled"] = True
+                self.store.put_rows(block, rows)
 
-    def revise(self, is_due: Callable[[Field], bool]) -> None:
-        """Revises the fields that are due, and closes those that the machines have left."""
-        for field in self._open_fields():
-            if self.tracker.visits - field.visited > _LEFT_RECORDS:
-                self._close(field)
-            elif is_due(field) and self._is_mapped(field):
-                self._revise(field, is_last=False)
+    def open_fields(self) -> list[Field]:
+        """The fields that are not finished, the smallest first."""
+        fields = (field for field in self.tracker.fields.values() if self._is_open(field.id))
+        return sorted(fields, key=lambda field: field.readings)
 
-    def rest(self) -> None:
-        """The machines have stopped cutting, so the fields' maps may be their last."""
-        for field in self._open_fields():
-            if self._is_mapped(field) and field.records != field.rested_at:
-                self._revise(field, is_last=False, is_resting=True)
+    def handle(self, id: int, event: FieldEvent) -> None:
+        """Passes an event to a field's life cycle, unless the field is gone or is no field yet."""
+        if event in (FieldEvent.PAUSED, FieldEvent.LEFT) and self._has_work(id, event):
+            self.tracker.tidy(self.tracker.fields[id])
+        if (field := self.tracker.fields.get(id)) is None:
+            return
+        if event not in (FieldEvent.CUT, FieldEvent.DRIVEN) and not self._is_mapped(field):
+            if event is not FieldEvent.LEFT:
+                return
+            event = FieldEvent.LEFT_AS_STRAY
+        if self._life.handle(id, event, field.records, self._readings):
+            self.is_changed = True
+            self._spread_calibration()
+        if event in (FieldEvent.LEFT, FieldEvent.LEFT_AS_STRAY):
+            self.tracker.forget_old(field)
+            self.save()
+
+    def was_left(self, field: Field) -> bool:
+        """The box's own machine must have moved on, if it has cut here: it may only be waiting."""
+        since = self._readings - Counter(self.states[field.id].cut_at)
+        return (since[self.journal] if self.spans(field.id) else since.total()) > _LEFT_READINGS
+
+    def weigh(self) -> None:
+        """Measures the loads whose weight or records have come since the last call."""
+        before, self._loads = self._loads, self._weighed_loads()
+        if before == self._loads:
+            return
+        blocks = (
+            block
+            for (journal, key), load in self._loads.items()
+            if before.get((journal, key)) != load
+            for block in self.store.blocks_between(journal, load.first, load.end or 0)
+        )
+        for id in {block.field for block in blocks}:
+            self.handle(id, FieldEvent.WEIGHED)
+        self.calibration, self.is_changed = self._calibrated(), True
+        self._spread_calibration()
 
     def close(self) -> None:
-        """Settles every record."""
-        while field := next(self._open_fields(), None):
-            self._close(field)
+        """Finishes every field, and settles every record."""
+        self.weigh()
+        while fields := self.open_fields():
+            self.handle(fields[0].id, FieldEvent.LEFT)
         self.save()
 
     def save(self) -> None:
+        """Gives out the verdicts of records in no field, and makes all work last."""
         if self._outside:
             rows, self._outside = join(self._outside), []
             self._emit(Settled.of(rows[~rows["settled"]]))
-        state = {"next_number": self.next_number, "remembered_s": self._remembered_s}
-        self._store.commit(state, [self.tracker.fields[id] for id in self.tracker.changed])
+            self.store.trim(NO_FIELD, _BLOCKS_OF_NO_FIELD)
+        state: dict[str, object] = {"next_numbers": self.next_numbers, "readings": self._readings}
+        if not self._are_statements_saved:
+            state["statements"] = {
+                journal: list(map(statement_values, stated.statements))
+                for journal, stated in self._stated.items()
+            }
+        fields, ids = self.tracker.fields, self._life.unsaved | self.tracker.changed
+        changed = {id: (vars(fields[id]), self.states[id].as_json()) for id in ids & fields.keys()}
+        self.store.commit(state, changed)
+        self._are_statements_saved = True
+        self._life.unsaved.clear()
         self.tracker.changed.clear()
 
-    def map_of(self, field: Field) -> FieldMap | None:
+    def spans(self, id: int) -> list[tuple[int, int]]:
+        """The runs of the box's own records in a field: each one's first number, and its end."""
+        if id not in self._spans:
+            self._spans[id] = self.store.spans(id, self.journal)
+        return self._spans[id]
+
+    def map_of(self, id: int) -> FieldMap | None:
         """Other threads may call this."""
-        id, drawn = self._last_map
-        return drawn if id == field.id else self._draw(field)
+        if (state := self.states.get(id)) is None:
+            return None
+        if (last := self._last_map) and last[0] == id and last[1] is state.estimates:
+            return last[2]
+        return draw_field(self.store, id, state.estimates)
 
-    def _draw(self, field: Field) -> FieldMap | None:
-        return draw(self._sums(field), field.epsg)
+    def _place(self, stretch: Stretch) -> None:
+        for rows in self.tracker.add(stretch):
+            self._outside.append(rows.copy())
+            if len(rows := rows[~np.isin(rows["live"], [Reason.NO_POSITION, Reason.ROAD])]):
+                rows["settled"] = True
+                self.store.append(NO_FIELD, Stretch(stretch.label, rows))
 
-    def _sums(self, field: Field) -> Sums:
-        found = self._store.pixels(field.id)
-        sums = np.frombuffer(bytearray().join(own for _, own in found), SUMS)
-        gains = gains_of(field, [block for block, _ in found]).astype(np.float32)
-        sums["kept_kg"] /= gains.repeat([len(own) // SUMS.itemsize for _, own in found])
-        return sums
+    def _place_again(self, journal: str, spans: Iterable[tuple[int, int]]) -> None:
+        """Takes apart the fields that hold these records, and sorts all their rows anew."""
+        touched = {b.id: b for span in spans for b in self.store.blocks_between(journal, *span)}
+        blocks = [block for block in touched.values() if block.field == NO_FIELD]
+        for id in {block.field for block in touched.values()} - {NO_FIELD}:
+            self.store.reassign(id, -id)
+            self.tracker.remove(self.tracker.fields[id])
+            blocks += self.store.blocks(-id)
+        for block in sorted(blocks, key=lambda b: (self.store.tracks[b.track].journal, b.first)):
+            rows = self.store.rows([block])
+            self.store.replace_rows(block, rows[:0])
+            for logged in self.store.as_logged(block, rows):
+                for stretch in as_stated(logged, self._stated.get(logged.label.journal, Stated())):
+                    self._place(stretch)
 
-    def _open_fields(self) -> Iterator[Field]:
-        """Smallest first. Closing one may merge another away."""
-        fields = self.tracker.fields
-        chosen = sorted((f for f in fields.values() if f.is_open), key=lambda f: f.readings)
-        return (field for field in chosen if field.id in fields)
+    def _report(self, id: int, event: FieldEvent | None) -> None:
+        self._spans.pop(id, None)
+        self.is_changed = True
+        if event is None:
+            self._life.forget(id)
+            return
+        self.handle(id, event)
+        if event is FieldEvent.CUT:
+            self.cut.add(id)
+
+    def _is_open(self, id: int) -> bool:
+        return id in self.states and self.states[id].stage is not Stage.FINISHED
+
+    def _has_work(self, id: int, event: FieldEvent) -> bool:
+        return id in self.states and self._life.has_work(id, event)
 
     def _is_mapped(self, field: Field) -> bool:
         """A few records by themselves are strays, unless they are all there is."""
-        return field.is_listed or not any(f.is_listed for f in self.tracker.fields.values())
+        if field.is_listed:
+            return True
+        return field.readings > 0 and not any(f.is_listed for f in self.tracker.fields.values())
 
-    def _close(self, field: Field) -> None:
-        if self.tracker.tidy(field) is not field:
-            return
-        if self._is_mapped(field):
-            self._revise(field, is_last=True, is_resting=True)
-        else:
-            self._settle_strays(field)
-        field.is_open = False
-        self.tracker.changed.add(field.id)
-        self.tracker.forget_old(field)
-        self.save()
+    def _do(self, work: Work, id: int, before: Estimates) -> Estimates:
+        field = self.tracker.fields[id]
+        passes = FieldWork(self.store, field, self._stated, self._corrects, self._threads)
+        match work:
+            case Work.DRAFT if before.epsg in (0, passes.layout.epsg):
+                estimates = passes.draft(before, self._borrowed_delays(field))
+                return self._drawn(id, estimates, is_calibration_due=not before.days)
+            case Work.SETTLE_AS_STRAYS:
+                self._settle_as_strays(id)
+                return Estimates()
+            case Work.MEASURE_LOADS:
+                return self._drawn(id, self._with_loads(passes, before), is_calibration_due=True)
+            case Work.APPLY_CALIBRATION:
+                return self._drawn(id, before, is_calibration_due=False)
+            case _:
+                return self._revise(passes, work, before)
 
-    def _settle_strays(self, field: Field) -> None:
-        for block in self._store.blocks(field.id):
-            rows = self._store.rows([block.id])
+    def _revise(self, passes: FieldWork, work: Work, before: Estimates) -> Estimates:
+        field, evidence = passes.field, passes.delay_evidence()
+        delays = own_delays(evidence)
+        if work is not Work.FINAL_PASS:
+            drafts = guessed_delays(evidence) | self._borrowed_delays(field)
+            delays = {machine: drafts[machine] for machine in evidence.keys() & drafts} | delays
+        if work is Work.REVISE:
+            delays = steadied(delays, before.delays)
+        estimates = self._with_loads(passes, passes.revise(before, dict(sorted(delays.items()))))
+        estimates, filled = self._drawn(field.id, estimates, is_calibration_due=True), None
+        if work is not Work.FINAL_PASS:
+            drawn = self._last_map and self._last_map[2]
+            if not (drawn and _has_firm_delays(field, estimates)):
+                return estimates
+            filled = FilledGround(drawn, self._rule.radius_m)
+        for verdicts in passes.settle(estimates, self._rule, filled):
+            self._emit(verdicts)
+            self.save()
+        return estimates
+
+    def _settle_as_strays(self, id: int) -> None:
+        self.store.clear_pixels(id)
+        for block in self.store.blocks(id):
+            rows = self.store.rows([block])
             rows["reason"] = np.where(is_cutting(rows), Reason.STRAY, rows["live"])
             self._outside.append(rows.copy())
             rows["settled"] = True
-            self._store.put_rows(block.id, rows)
+            self.store.put_rows(block, rows)
 
-    def _revise(self, field: Field, is_last: bool, is_resting: bool = False) -> None:
-        """A new block changes what its neighbours are compared with, so they are redone too."""
-        self._place(field)
-        # At rest a small field is redone whole, so that its totals do not depend on when it was
-        # revised or restarted. In a large one such differences average out.
-        is_redone = is_resting and field.rested_at != field.records <= _REDONE_RECORDS
-        if is_redone:
-            self._store.mark_for_revision(field.id)
-            field.steps = {}
-        if is_resting:
-            field.rested_at = field.records
-        is_new = is_redone or field.records != field.revised_at
-        if self._corrects and (is_new or (is_last and field.tentative_delay_s)):
-            blocks = self._store.blocks(field.id)
-            if delays.learn(field, blocks, self._store, self._remembered_s, is_last, is_redone):
-                self._store.mark_for_revision(field.id)
-        layout = Layout(self._store.blocks(field.id), field.width_m)
-        new = [at for at, block in enumerate(layout.blocks) if block.progress != Progress.REVISED]
-        core = set(new)
-        for place in new if len(new) < len(layout.blocks) else ():
-            core.update(layout.along(place, 1), layout.beside(place))
-        if core:
-            self._correct(field, layout, core, Progress.REVISED)
-        field.revised_at = field.records
-        if is_last:
-            self._settle(field, layout, range(len(layout.blocks)), None)
-        elif _has_firm_delay(field) and (drawn := self.map_of(field)):
-            # The newest blocks still wait for the grain that they cut.
-            newest = {
-                at for at in range(len(layout.blocks)) if layout.ends_track(at, _NEWEST_BLOCKS)
-            }
-            places = {
-                at for n in new for at in layout.near(n, self._rule.radius_m + PIXEL_M)
-            } - newest
-            self._settle(field, layout, places, FilledGround(drawn, self._rule.radius_m))
+    def _borrowed_delays(self, field: Field) -> dict[str, Delay]:
+        """Each machine's delay in the last other field of this crop that showed one."""
+        others = (f for f in self.tracker.fields.values() if f is not field and f.id in self.states)
+        return {
+            machine: Delay(delay.seconds, "last field")
+            for other in sorted(others, key=lambda other: other.visited)
+            for machine, delay in self.states[other.id].estimates.delays.items()
+            if other.crop == field.crop and delay.origin == "this field"
+        }
 
-    def _place(self, field: Field) -> None:
-        """As `finalize` does, in the UTM zone that most of the field lies in."""
-        lon, lat = GROUND.middles(self.tracker.ground(field))
-        epsg = utm_epsg(*(float(np.sort(each)[len(each) // 2]) for each in (lon, lat)))
-        if epsg != field.epsg:
-            self._store.clear_pixels(field.id)
-            field.epsg, field.revised_at = epsg, 0
+    def _with_loads(self, passes: FieldWork, estimates: Estimates) -> Estimates:
+        uncalibrated = replace(estimates, calibrations=[], loads=[])
+        levelled = draw_field(self.store, passes.field.id, uncalibrated) if self._loads else None
+        parts = measure_loads(passes, uncalibrated, levelled, self._loads) if levelled else ()
+        return replace(uncalibrated, loads=list(parts))
 
-    def _correct(self, field: Field, layout: Layout, core: set[int], progress: Progress) -> None:
-        every_s = interval_s(self._store.rows(block.id for block in layout.blocks[-2:]))
-        stride = max(round(1 / (every_s * _FASTEST_HZ)), 1)
-        along = math.ceil(_MARGIN_S / (every_s * BLOCK_RECORDS))
-        full = PIECE_SAMPLES, self.piece_samples
-        least, most = _DRAFT_SAMPLES if progress == Progress.DRAFTED else full
-        settings = _UNCORRECTED
-        if self._corrects:
-            settings = CorrectionSettings(delay_s={EVERY_MACHINE: 0.0} | field.applied_delay_s)
-        most = min(most * stride, _MOST_RECORDS)
+    def _drawn(self, id: int, estimates: Estimates, is_calibration_due: bool) -> Estimates:
+        """Draws the map under the season's calibration, and adds its totals to the estimates."""
+        if is_calibration_due:
+            self.calibration = self._calibrated({id: estimates})
+        estimates = replace(estimates, calibrations=self.calibration.gains.get(id, []))
+        drawn = draw_field(self.store, id, estimates)
+        estimates = replace(estimates, totals=drawn.totals if drawn else {})
+        self._last_map = id, estimates, drawn
+        return estimates
 
-        def margin(place: int) -> list[int]:
-            return layout.along(place, along) + layout.adjoining(place)
+    def _weighed_loads(self) -> WeighedLoads:
+        return {
+            (journal, load.key): load
+            for journal, stated in self._stated.items()
+            for load in stated.loads
+            if load.is_weighed and load.end is not None and load.end <= self.next_numbers[journal]
+        }
 
-        for piece in layout.pieces(core, margin, min(least * stride, most), most):
-            rows = self._store.rows(block.id for block in piece.blocks)
-            result = correct_piece(field, piece.blocks, rows, stride, settings)
-            rows["reason"], rows["corrected_kg_ha"] = result.reasons, result.corrected_kg_ha
-            for id, own in piece.core_rows():
-                self._store.put_rows(id, rows[own])
-                self._store.put_pixels(id, result.sums.get(id, b""), progress)
-            if result.width_m:
-                field.width_m, field.is_width_logged = result.width_m, result.is_width_logged
-        update_gains(field, layout.blocks)
-        drawn = self._draw(field)
-        self._last_map, field.totals = (field.id, drawn), drawn.totals if drawn else {}
-        self.redrawn.add(field.id)
-        self.tracker.changed.add(field.id)
+    def _calibrated(self, newer: dict[int, Estimates] | None = None) -> SeasonCalibration:
+        estimates = {id: state.estimates for id, state in self.states.items()} | (newer or {})
+        crops = {id: field.crop for id, field in self.tracker.fields.items() if self._loads}
+        return calibrate(
+            {id: (crops[id], estimates[id]) for id in crops.keys() & estimates}, self._loads
+        )
 
-    def _settle(
-        self, field: Field, layout: Layout, places: Iterable[int], filled: FilledGround | None
-    ) -> None:
-        waiting = [place for place in places if layout.blocks[place].waiting]
-        radius_m = self._rule.radius_m
-        for piece in layout.pieces(waiting, lambda at: layout.near(at, radius_m), 0, _MOST_RECORDS):
-            rows = self._store.rows(block.id for block in piece.blocks)
-            chosen = np.zeros(len(rows), bool)
-            for _, own in piece.core_rows():
-                chosen[own] = ~rows["settled"][own]
-            if filled:
-                chosen[chosen] = filled.holds(rows[chosen])
-            if chosen.any():
-                gain = gains_of(field, piece.blocks).repeat([block.size for block in piece.blocks])
-                verdicts = settle(rows, gain, chosen, field.epsg, self._rule)
-                rows["settled"] |= chosen
-                for id, own in piece.core_rows():
-                    self._store.put_rows(id, rows[own])
-                self._emit(verdicts)
-                self.save()
+    def _spread_calibration(self) -> None:
+        for id, state in list(self.states.items()):
+            if state.estimates.calibrations != self.calibration.gains.get(id, []):
+                records = self.tracker.fields[id].records
+                self._life.handle(id, FieldEvent.CALIBRATED, records, self._readings)
 
     def _was_cut(self, field: Field, rows: Rows) -> Flags:
-        if self._last_map[0] != field.id:
-            self._last_map = field.id, self._draw(field)
-        drawn = self._last_map[1]
+        drawn = self.map_of(field.id)
         if drawn is None:
             return np.zeros(len(rows), bool)
-        x_m, y_m = to_metres(field.epsg).transform(rows["lon"], rows["lat"])
-        return drawn.cut_share.ravel()[drawn.grid.pixel_of(x_m, y_m)] > _CUT_SHARE
+        x_m, y_m = to_metres(drawn.grid.epsg).transform(rows["lon"], rows["lat"])
+        return drawn.cut_share.ravel()[drawn.grid.pixel_of(x_m, y_m)] > 0.9
 
 
-def _has_firm_delay(field: Field) -> bool:
-    """A large field that has shown no delay is unlikely to show one later."""
-    return (
-        bool(field.delay_s or field.records > 2 * PIECE_SAMPLES)
-        and field.applied_delay_s == field.delay_s
-    )
+def _has_firm_delays(field: Field, estimates: Estimates) -> bool:
+    """No verdict is settled on a guess. A large field that shows no delay is unlikely to later."""
+    origins = [getattr(estimates.delays.get(day.machine), "origin", None) for day in estimates.days]
+    return "first passes" not in origins and (all(origins) or field.records > PIECE.most)

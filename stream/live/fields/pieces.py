@@ -1,130 +1,250 @@
-"""Cuts the work on a field into pieces of bounded size, each with a margin of its neighbours."""
+"""Cuts the work on a field into pieces of bounded size, each with a margin of its neighbours.
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+The cut depends only on the field's records, and not on the order in which they came. As a field
+grows, the pieces of its finished ground stay the same, so their results can be kept.
+"""
+
+import hashlib
+import math
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import Indices, ranges
+from ...arrays import Flags, Indices, ranges
+from ...corrections.gains.levelling import MAX_DAYS, NIGHT_S
+from ...corrections.passes.widths import NARROWEST_HEADER_M
+from ...fields.stated import full_width_m
+from ...geo import utm_epsg
 from .cells import TRACK, distinct
-from .store import Block
+from .rows import BLOCK_RECORDS, Track
+from .store import Block, Store, TrackTally
 
+_MOST_RECORDS = 40_000
+"""Bounds a piece of a fast log, before its records are averaged."""
+_CORE_SHARE = 0.65
+"""A core fills this share of the largest piece, which leaves room for its margin."""
+_MARGIN_S = 45.0
+"""The margin along the track covers the longest flow delay and the longest ramp of a pass."""
 _WIDE_HEADER_M = 15.0
 _ALONGSIDE_SHARE = 0.3
-"""Of a block's cells. One that only crosses it, or ends at it, comes near fewer."""
+"""A block runs alongside if this share of its cells is near. One that only crosses has fewer."""
 
 
-class Piece(NamedTuple):
+class MachineDay(NamedTuple):
+    """One machine's work between two nights. Its flow sensor has one gain for that time."""
+
+    machine: str
+    from_s: float
+    """The time of its first block, or 0."""
+
+
+class PieceSize(NamedTuple):
+    least: int
+    most: int
+    """Both count samples."""
+    rate_hz: float
+    """A faster log is averaged down to this many samples a second."""
+
+
+class FieldPiece(NamedTuple):
     blocks: list[Block]
-    """In the order logged."""
+    """They come machine by machine, each along its track."""
     core: set[int]
     """The ids of the blocks that the work is for. The others are the margin."""
+    strides: list[int]
+    """For each block, how many records make one sample."""
 
-    def core_rows(self) -> Iterator[tuple[int, slice]]:
-        """Each core block's id, and where its rows are among the piece's."""
+    def core_rows(self) -> Iterator[tuple[Block, slice]]:
+        """Each block of the core, and where its rows are among the piece's."""
         end = 0
         for block in self.blocks:
             end += block.size
             if block.id in self.core:
-                yield block.id, slice(end - block.size, end)
+                yield block, slice(end - block.size, end)
+
+    def key(self, *settings: object) -> int:
+        """A number that changes with the piece's records, and with any of the `settings`."""
+        content = [(block.id, block.version, block.id in self.core) for block in self.blocks]
+        text = repr((content, self.strides, settings))
+        return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=7).digest())
 
 
 class Layout:
-    """Which of a field's blocks lie beside which, on the ground and along the track."""
+    """Knows which of a field's blocks lie beside which, on the ground and along the track."""
 
-    def __init__(self, blocks: Sequence[Block], width_m: float | None) -> None:
-        self.blocks = blocks
-        self._adjoining_m = max(width_m or _WIDE_HEADER_M, TRACK.height_m)
-        self.records = sum(block.size for block in blocks)
-        cells = np.frombuffer(b"".join(block.cells for block in blocks), np.int64)
-        self._cell_counts = [len(block.cells) // 8 for block in blocks]
-        owner = np.repeat(np.arange(len(blocks)), self._cell_counts)
-        order = np.argsort(cells, kind="stable")
-        self._cells, self._owner = cells[order], owner[order]
-        self._tracks: dict[tuple[str, str], list[int]] = {}
-        self._track_place: list[int] = []
-        for place, block in enumerate(blocks):
-            track = self._tracks.setdefault((block.source, block.machine), [])
-            self._track_place.append(len(track))
-            track.append(place)
+    def __init__(self, store: Store, field: int) -> None:
+        self.tracks, self.machines = store.tracks, machine_names(store.tracks, store.tallies)
+        self.blocks = sorted(
+            store.blocks(field),
+            key=lambda block: (self.machines[block.track], self.tracks[block.track].journal),
+        )
+        self._store, self._field = store, field
+        self._by_track: dict[int, list[Block]] = defaultdict(list)
+        for block in self.blocks:
+            self._by_track[block.track].append(block)
+        self._places = {(block.track, block.place): at for at, block in enumerate(self.blocks)}
+        self._interval_s = {
+            track: float(np.median([block.interval_s for block in own if block.interval_s] or 1.0))
+            for track, own in self._by_track.items()
+        }
 
-    def near(self, place: int, reach_m: float) -> list[int]:
-        """The places of the blocks within reach of one, the one that shares most ground first."""
-        return self._near(place, reach_m)[0].tolist()
+    @property
+    def epsg(self) -> int:
+        """The UTM zone that most of the field lies in, which is `finalize`'s choice too."""
+        places = [(block.lon, block.lat) for block in self.blocks if block.readings]
+        return utm_epsg(*np.sort(places, axis=0)[len(places) // 2].tolist()) if places else 0
 
-    def beside(self, place: int) -> list[int]:
-        """The blocks that run alongside one."""
-        owners, shared = self._near(place, self._adjoining_m)
-        return owners[shared >= _ALONGSIDE_SHARE * self._cell_counts[place]].tolist()
+    @cached_property
+    def headers_m(self) -> dict[int, float]:
+        """By track, the full width that the monitor logged, or NaN."""
+        return {
+            track: full_width_m(np.array([block.width_m for block in own], np.float64))
+            for track, own in self._by_track.items()
+        }
 
-    def adjoining(self, place: int) -> list[int]:
-        """What a block is corrected by: the blocks alongside it, and any that were cut before it
-        nearby. So a headland does not need the end of every pass that later runs up to it."""
-        owners, shared = self._near(place, self._adjoining_m)
-        return owners[
-            (owners < place) | (shared >= _ALONGSIDE_SHARE * self._cell_counts[place])
-        ].tolist()
+    @cached_property
+    def days(self) -> list[MachineDay]:
+        """All machines' days in this field, sorted."""
+        days = []
+        for machine, own in groupby(self.blocks, lambda block: self.machines[block.track]):
+            times_s = np.sort([block.time_s for block in own if block.time_s is not None] or [0.0])
+            mornings_s = times_s[np.diff(times_s, prepend=-np.inf) > NIGHT_S].tolist()
+            is_clock_broken = len(mornings_s) > MAX_DAYS
+            days += [MachineDay(machine, s) for s in mornings_s[: 1 if is_clock_broken else None]]
+        return days
 
-    def along(self, place: int, count: int) -> list[int]:
-        """A block, and up to `count` before and after it on its machine's track."""
-        block, at = self.blocks[place], self._track_place[place]
-        return self._tracks[block.source, block.machine][max(at - count, 0) : at + count + 1]
+    def day_of(self, block: Block) -> MachineDay:
+        return self.days[day_place(self.days, self.machines[block.track], block.time_s) or 0]
 
-    def ends_track(self, place: int, count: int) -> bool:
-        """Whether a block is among its machine's last `count`."""
-        block = self.blocks[place]
-        return place in self._tracks[block.source, block.machine][-count:]
+    def along(self, places: Iterable[int], count: int | None = None) -> set[int]:
+        """These blocks, and `count` before and after each on its track. By default, a margin."""
+        found = set()
+        for block in map(self.blocks.__getitem__, places):
+            reach = count or math.ceil(_MARGIN_S / (self._interval_s[block.track] * BLOCK_RECORDS))
+            steps = range(block.place - reach, block.place + reach + 1)
+            found.update(self._places.get((block.track, step), -1) for step in steps)
+        return found - {-1}
+
+    def is_among_newest(self, block: Block, count: int) -> bool:
+        return block.place > self._by_track[block.track][-1].place - count
 
     def pieces(
-        self, places: Collection[int], margin: Callable[[int], list[int]], least: int, most: int
-    ) -> Iterator[Piece]:
-        """Pieces whose cores cover `places`, of `least` to `most` records if the field has them.
+        self, size: PieceSize, places: Collection[int] | None = None, disc_m: float | None = None
+    ) -> Iterator[FieldPiece]:
+        """Yields pieces whose cores cover the blocks at `places`, or all, in the order driven.
 
-        `margin` gives the blocks that one needs around it, the most needed first.
+        The margin is what the corrections need, or else every block within `disc_m`.
         """
-        if self.records <= most and (self.records <= least or len(places) * 2 > len(self.blocks)):
-            yield Piece(list(self.blocks), {self.blocks[place].id for place in places})
+        sizes = np.array([block.size for block in self.blocks], np.float64)
+        strides = np.array(
+            [max(round(1 / (self._interval_s[b.track] * size.rate_hz)), 1) for b in self.blocks]
+        )
+        cost = sizes * np.maximum(1 / strides, size.most / _MOST_RECORDS)
+        wanted = self._driven if places is None else self._driven[np.isin(self._driven, [*places])]
+
+        def piece_of(core: Indices, chosen: Indices) -> FieldPiece:
+            chosen = np.sort(chosen)
+            blocks = [self.blocks[at] for at in chosen]
+            return FieldPiece(blocks, {self.blocks[at].id for at in core}, strides[chosen].tolist())
+
+        def with_margins(core: Indices) -> Iterator[FieldPiece]:
+            chosen = self._with_margin(core, disc_m)
+            if (
+                cost[chosen].sum() > size.most
+                and cost[core].sum() > size.most / 4
+                and core[1:].size
+            ):
+                for half in np.array_split(core, 2):
+                    yield from with_margins(half)
+                return
+            if (lacking := size.least - cost[chosen].sum()) > 0:
+                # A small piece is filled up with the blocks that were driven nearest in time.
+                rest = self._driven[~np.isin(self._driven, chosen)]
+                rest = rest[
+                    np.argsort(np.abs(self._rank[rest] - self._rank[core[-1]]), stable=True)
+                ]
+                chosen = np.append(chosen, rest[np.cumsum(cost[rest]) <= lacking])
+            fitting = np.count_nonzero(np.cumsum(cost[chosen]) <= size.most)
+            yield piece_of(core, chosen[: max(fitting, len(core))])
+
+        if not len(wanted):
             return
-        core: list[int] = []
-        chosen: set[int] = set()
-        size = 0
-        for place in sorted(places):
-            wanted = self._cut_to(most, [place, *margin(place)])
-            added = sum(self.blocks[each].size for each in wanted - chosen)
-            if core and size + added > most:
-                yield self._piece(core, chosen, least - size)
-                core, chosen, size = [], set(), 0
-                added = sum(self.blocks[each].size for each in wanted)
-            core.append(place)
-            chosen, size = chosen | wanted, size + added
-        if core:
-            yield self._piece(core, chosen, least - size)
+        if cost.sum() <= size.most and len(wanted) * 2 > len(self.blocks):
+            yield piece_of(wanted, self._driven)
+            return
+        # By readings, so that the turns and road travel that a field may hold move no cut.
+        filled = np.cumsum((cost * [block.readings for block in self.blocks] / sizes)[wanted])
+        cuts = np.flatnonzero(np.diff(filled // (_CORE_SHARE * size.most))) + 1
+        for core in np.split(wanted, cuts):
+            yield from with_margins(core)
 
-    def _near(self, place: int, reach_m: float) -> tuple[Indices, Indices]:
-        """With the number of cells that each has within reach."""
-        cells = np.frombuffer(self.blocks[place].cells, np.int64)
-        wanted = distinct(TRACK.around(cells, reach_m))
-        # Cells side by side are looked up as one run.
-        breaks = np.flatnonzero(wanted[1:] - wanted[:-1] > 1)
-        first = self._cells.searchsorted(np.append(wanted[:1], wanted[breaks + 1]))
-        end = self._cells.searchsorted(np.append(wanted[breaks], wanted[-1:]), "right")
-        shared = np.bincount(self._owner[ranges(first, end - first)[1]])
-        owners = np.flatnonzero(shared)
-        owners = owners[np.argsort(-shared[owners], kind="stable")]
-        return owners, shared[owners]
+    @cached_property
+    def _driven(self) -> Indices:
+        """The blocks' places in the order driven. A clock that steps back reorders no track."""
+        latest_s: dict[int, float] = defaultdict(float)
+        times_s = []
+        for block in self.blocks:
+            latest_s[block.track] = max(latest_s[block.track], block.time_s or 0.0)
+            times_s.append(latest_s[block.track])
+        return np.argsort(times_s, stable=True)
 
-    def _cut_to(self, records: int, places: Iterable[int]) -> set[int]:
-        kept = set()
-        for place in dict.fromkeys(places):
-            if (records := records - self.blocks[place].size) < 0:
-                break
-            kept.add(place)
-        return kept
+    @cached_property
+    def _rank(self) -> Indices:
+        return np.argsort(self._driven)
 
-    def _piece(self, core: list[int], chosen: set[int], lacking: int) -> Piece:
-        """A small piece is filled up with the blocks that were logged nearest in time."""
-        if lacking > 0:
-            rest = sorted(set(range(len(self.blocks))) - chosen, key=lambda at: abs(at - core[-1]))
-            chosen = chosen | self._cut_to(lacking, rest)
-        blocks = [self.blocks[place] for place in sorted({*chosen, *core})]
-        return Piece(blocks, {self.blocks[place].id for place in core})
+    @cached_property
+    def _cells(self) -> tuple[np.ndarray, Indices, Indices]:
+        """All blocks' cells in rising order, the place of each one's block, and counts by block."""
+        stored = self._store.cells(self._field)
+        own = [stored[block.id] for block in self.blocks]
+        cells, counts = np.frombuffer(b"".join(own), np.int64), np.array(list(map(len, own))) // 8
+        order = np.argsort(cells)
+        return cells[order], np.repeat(np.arange(len(own)), counts)[order], counts
+
+    def _with_margin(self, core: Indices, disc_m: float | None) -> Indices:
+        """The core, followed by the blocks that it needs around it, the most needed first."""
+        width_m = max((each for each in self.headers_m.values() if each > 0), default=0)
+        width_m = width_m if width_m >= NARROWEST_HEADER_M else _WIDE_HEADER_M
+        cells, owner, counts = self._cells
+        in_core: Flags = np.bincount(core, minlength=len(self.blocks)) > 0
+        near = distinct(TRACK.around(cells[in_core[owner]], disc_m or max(width_m, TRACK.height_m)))
+        first, end = cells.searchsorted(near), cells.searchsorted(near, "right")
+        need = np.bincount(owner[ranges(first, end - first)[1]], minlength=len(counts))
+        need = need / np.maximum(counts, 1)
+        if disc_m is None:
+            # A headland does not need the end of every pass that later runs up to it.
+            need[(need < _ALONGSIDE_SHARE) & (self._rank > self._rank[core].max())] = 0
+            need[list(self.along(core))] = 2
+        need[core] = 3
+        return np.argsort(-need, stable=True)[: np.count_nonzero(need)]
+
+
+def day_place(days: Sequence[MachineDay], machine: str, time_s: float | None) -> int | None:
+    """Finds the machine's last day that began by then, or else its first, among sorted days."""
+    after = bisect_right(days, (machine, time_s or 0.0))
+    own = (at for at in (after - 1, after) if 0 <= at < len(days) and days[at].machine == machine)
+    return next(own, None)
+
+
+def machine_names(tracks: Sequence[Track], tallies: Sequence[TrackTally]) -> list[str]:
+    """Names each track's machine. Two journals that use one name at one time are two machines."""
+    spans_s: dict[tuple[str, str], tuple[float, float]] = {}
+    for track, tally in zip(tracks, tallies, strict=True):
+        start_s, end_s = spans_s.get(key := (track.machine, track.journal), tally[1:])
+        spans_s[key] = min(start_s, tally.start_s), max(end_s, tally.end_s)
+    busy_until_s: dict[str, list[float]] = defaultdict(list)
+    names = {}
+    for (machine, journal), (start_s, end_s) in sorted(
+        spans_s.items(), key=lambda s: (s[1][0], s[0])
+    ):
+        namesakes = busy_until_s[machine]
+        free = (at for at, until_s in enumerate(namesakes) if until_s < start_s < math.inf)
+        at = next(free, len(namesakes))
+        namesakes[at : at + 1] = [end_s]
+        names[machine, journal] = f"{machine} {at + 1}".strip() if at else machine
+    return [names[track.machine, track.journal] for track in tracks]

@@ -4,24 +4,28 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
 from itertools import compress, groupby
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ...arrays import Flags
-from ...inputs.columns.table import Texts
 from ...inputs.columns.units import DAY_S, EARLIEST_S, LATEST_S
 from ...names import field_name
 from ...reasons import Reason
-from ...record import Record
+from ...record import MoistureBasis, Record
 
 BLOCK_RECORDS = 128
 """About 200 m of track at one record a second: short enough to have few neighbours."""
+BASES: tuple[str, ...] = get_args(MoistureBasis)
+_BASIS_PLACES = {basis: place for place, basis in enumerate(BASES)}
+_AS_LOGGED = BASES.index("as-logged")
+RESTATED = ("yield_kg_ha", "width_m", "standard_moisture_pct", "basis")
+"""The columns that a driver's statement can change. Each is also kept as it was logged."""
 _EXACT = ("lon", "lat", "yield_kg_ha", "time_s", "sequence")
 _ROUNDED = (
-    *("flow_kg_s", "speed_m_s", "width_m", "header_down"),
-    *("interval_s", "distance_m", "pass_number"),
+    *("flow_kg_s", "speed_m_s", "width_m", "header_down", "interval_s", "distance_m"),
+    *("pass_number", "moisture_pct", "standard_moisture_pct"),
 )
 _ABSURD = 1e12
 """Larger than any time, count or reading. Such a value is noise, and would overflow in sums."""
@@ -29,22 +33,29 @@ _TEXTS = "machine", "field", "crop", "cut", "date"
 _IS_READING = np.isin(np.arange(128), [Reason.KEPT, Reason.LOCAL_LOW, Reason.LOCAL_HIGH])
 ROW = np.dtype(
     [
-        ("number", "<i8"),
-        *((name, "<f8") for name in _EXACT),
-        *((name, "<f4") for name in (*_ROUNDED, "day", "corrected_kg_ha")),
-        ("live", "i1"),
-        ("reason", "i1"),
-        ("settled", "?"),
+        ("number", "<i8"),  # in its journal
+        *((name, "<f8") for name in (*_EXACT, "logged_yield_kg_ha")),
+        *((name, "<f4") for name in (*_ROUNDED, "logged_width_m", "logged_standard_moisture_pct")),
+        ("day", "<f4"),  # since 1970, for a record with a date but no time
+        ("rank", "<u4"),  # counts the records of its track
+        ("texts", "<u4"),  # the store's number for its logged name, crop and cut
+        ("corrected_kg_ha", "<f4"),  # not yet divided by any gain
+        ("sensed_kg_s", "<f4"),  # the flow that its ground gave
+        ("cut_m2", "<f4"),
+        ("basis", "i1"),  # a place in `BASES`
+        ("logged_basis", "i1"),
+        ("live", "i1"),  # the `Reason` of the live verdict
+        ("reason", "i1"),  # the `Reason` of the corrections
+        ("is_mapped", "?"),  # its corrected yield is on the map
+        ("settled", "?"),  # it has had its settled verdict, or needs none
     ]
 )
-"""`live` is the live verdict's `Reason`, and `reason` the corrections'. `settled` is true once
-the settled verdict has been given."""
 Rows = NDArray[Any]
 """An array of `ROW`."""
 
 
 class Judged(NamedTuple):
-    """Consecutive records of one source, with their numbers and live verdicts."""
+    """Records of one source as they were logged, with their numbers and live verdicts."""
 
     source: str | None
     numbers: Sequence[int]
@@ -53,7 +64,7 @@ class Judged(NamedTuple):
 
     @staticmethod
     def joined(batches: Iterable["Judged"]) -> list["Judged"]:
-        """Batches that continue one another, as one. `listen` gives a batch for each record."""
+        """Joins batches that continue one another. `listen` gives a batch for each record."""
         runs: list[Any] = []
         for batch in batches:
             last = runs[-1] if runs else None
@@ -68,9 +79,18 @@ class Judged(NamedTuple):
         return Judged(self.source, *columns)
 
 
-class Label(NamedTuple):
-    """What the records of a stretch share. Empty where they do not tell."""
+class Track(NamedTuple):
+    """Names the records of one machine in one source of one journal."""
 
+    journal: str
+    source: str
+    machine: str
+
+
+class Label(NamedTuple):
+    """What the records of a stretch share. A text is empty where they do not tell."""
+
+    journal: str
     source: str
     machine: str
     name: str
@@ -78,65 +98,80 @@ class Label(NamedTuple):
     cut: str
     basis: str
     day: float | None
-    """Since 1970."""
+    """Counts days since 1970."""
+    is_stated: bool = False
+    """The driver typed the name in the cab."""
+
+    @property
+    def track(self) -> Track:
+        return Track(self.journal, self.source, self.machine)
 
 
 class Stretch(NamedTuple):
-    """Up to `BLOCK_RECORDS` rows of one machine, in order."""
+    """Up to `BLOCK_RECORDS` rows of one track, in order."""
 
     label: Label
     rows: Rows
 
+    @classmethod
+    def of(cls, track: Track, texts: Sequence[str], rows: Rows) -> "Stretch":
+        """`texts` are the name, the crop and the cut."""
+        time_s, day = rows[["time_s", "day"]][len(rows) // 2].item()
+        day = math.floor(time_s / DAY_S) if EARLIEST_S <= time_s < LATEST_S else day
+        name, crop, cut = texts
+        day = None if math.isnan(day) else day
+        return cls(Label(*track, name, crop, cut, usual_basis(rows), day), rows)
+
+
+def usual_basis(rows: Rows) -> str:
+    return BASES[np.bincount(rows["basis"]).argmax()]
+
 
 def is_cutting(rows: Rows) -> Flags:
-    """Which rows are a reading of the crop, by their live verdict."""
+    """Tells which rows are a reading of the crop, by their live verdict."""
     return _IS_READING.take(rows["live"])
 
 
-def working_day(rows: Rows) -> int:
-    """That of the middle row, or 0. A day runs from 4 a.m. by the sun, when nobody harvests."""
-    time_s, lon, day = rows[["time_s", "lon", "day"]][len(rows) // 2].item()
-    day = day if math.isnan(time_s) else time_s / DAY_S + lon / 360 - 4 / 24
-    return math.floor(day) if math.isfinite(day) else 0
-
-
 def join(parts: Sequence[Rows]) -> Rows:
-    """As `np.concatenate`, which is slow for many small structured arrays."""
+    """Concatenates rows. `np.concatenate` is slow for many small structured arrays."""
     return np.frombuffer(bytearray().join(part.tobytes() for part in parts), ROW)
 
 
-def stretches(judged: Judged, settled: Flags | bool = False) -> Iterator[Stretch]:
+def stretches(journal: str, judged: Judged, settled: Flags | bool = False) -> Iterator[Stretch]:
+    """Turns records into rows, and cuts them where the machine or a logged text changes."""
     columns = dict(zip(Record._fields, zip(*judged.records, strict=True), strict=True))
-    rows = np.empty(len(judged.numbers), ROW)
+    rows = np.zeros(len(judged.numbers), ROW)
     for name in (*_EXACT, *_ROUNDED):
         told = columns[name]
-        is_absent = told[0] is None and told.count(None) == len(told)
-        values = np.array(None if is_absent else told, np.float64)
+        values = np.array(told[0] if _is_constant(told) else told, np.float64)
         rows[name] = np.where(np.abs(values) < _ABSURD, values, np.nan)
+    rows["basis"] = [_BASIS_PLACES.get(basis, _AS_LOGGED) for basis in columns["basis"]]
+    for name in RESTATED:
+        rows[f"logged_{name}"] = rows[name]
     rows["number"], rows["corrected_kg_ha"], rows["settled"] = judged.numbers, np.nan, settled
     rows["live"] = rows["reason"] = judged.live
-    texts, bases = list(zip(*(columns[name] for name in _TEXTS), strict=True)), columns["basis"]
-    order, is_one_basis = range(len(texts)), bases.count(bases[0]) == len(bases)
-    if len(set(machines := columns["machine"])) > 1:  # They may take turns, record by record.
-        order = sorted(order, key=lambda place: machines[place] or "")
-    for (machine, name, crop, cut, day), run in groupby(order, texts.__getitem__):
-        places = list(run)
-        for start in range(0, len(places), BLOCK_RECORDS):
-            own = places[start : start + BLOCK_RECORDS]
-            basis = bases[0] if is_one_basis else Texts.of(bases[at] for at in own).commonest()
-            told = judged.source or "", machine or "", field_name(name or ""), crop or "", cut or ""
-            part = rows.take(own)
-            label = Label(*told, basis, _day(part["time_s"][len(own) // 2], day))
-            part["day"] = np.nan if day is None else _day(np.nan, day)
-            yield Stretch(label, part)
+    texts = list(zip(*(columns[name] for name in _TEXTS), strict=True))
+    if not _is_constant(machines := columns["machine"]):  # They may take turns, record by record.
+        order = sorted(range(len(texts)), key=lambda place: machines[place] or "")
+        rows, texts = rows.take(order), [texts[place] for place in order]
+    end = 0
+    for (machine, name, crop, cut, day), run in groupby(texts):
+        start, end = end, end + len(list(run))
+        rows["day"][start:end] = _day_number(day)
+        track = Track(journal, judged.source or "", machine or "")
+        told = field_name(name or ""), crop or "", cut or ""
+        for first in range(start, end, BLOCK_RECORDS):
+            yield Stretch.of(track, told, rows[first : min(first + BLOCK_RECORDS, end)])
 
 
-def _day(time_s: float, told: str | None) -> float | None:
+def _is_constant(values: Sequence[object]) -> bool:
+    return values[0] == values[-1] and values.count(values[0]) == len(values)
+
+
+def _day_number(told: str | None) -> float:
     """A year alone counts as its first of July."""
-    if EARLIEST_S <= time_s < LATEST_S:
-        return math.floor(time_s / DAY_S)
     try:
         day = date.fromisoformat(f"{told}-07-01" if told and told.isdecimal() else told or "")
     except ValueError:
-        return None
+        return math.nan
     return (day - date(1970, 1, 1)).days

@@ -1,60 +1,86 @@
-"""When the fields are drafted, revised and saved."""
+"""Decides when the fields are drafted, revised and saved. No finished map depends on it."""
 
-import time
+from typing import Protocol
 
 from .field import Field
+from .lifecycle import FieldEvent, FieldState
 from .mapper import Mapper
 
 SAVE_EVERY_S = 15.0
 IDLE_S = 8.0
-"""When nothing was cut for this long, the field is revised: the last pass may have been cut."""
-_DRAFT_LOAD = 0.006
-"""The share of a core that drafts may take. So they come more slowly on a slower box."""
+"""A field has paused when nothing was cut in it for this long."""
+_DRAFT_LOAD, _LONGEST_DRAFT_PAUSE_S = 0.01, 3.0
+"""The share of a core that drafts may take, unless that would leave the map this far behind."""
 _GROWTH, _LEAST_STEP, _MOST_STEP = 0.25, 200, 10_000
 """A field is revised when it has grown by this share, within these numbers of records. Revising
 a small field redoes all of it, and growth by a share keeps the total work linear."""
 _FIRST_PASSES_RECORDS = 4_000
 """Up to here, a delay that is not yet known is looked for at every least step."""
-_HURRIED_STEP = 200_000
-"""For a replay at full speed, which nobody watches."""
+
+
+class Clock(Protocol):
+    """The `time` module is one. Tests and benchmarks give one that their records advance."""
+
+    def monotonic(self) -> float: ...
+    def thread_time(self) -> float: ...
 
 
 class Schedule:
-    def __init__(self) -> None:
-        self._cut_at_s = self._draft_at_s = self._save_at_s = 0.0
-        self._drafted_number = self._visits = self._idle_visits = -1
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._draft_at_s = self._save_at_s = 0.0
+        self._peer_at_s = -IDLE_S
+        self._cut_at_s: dict[int, float] = {}
 
     def do_what_is_due(self, mapper: Mapper, is_hurried: bool) -> None:
-        now_s, visits = time.monotonic(), mapper.tracker.visits
-        if visits != self._visits:
-            self._visits, self._cut_at_s = visits, now_s
-        if is_hurried:
-            mapper.revise(lambda field: field.records - field.revised_at >= _HURRIED_STEP)
-        elif now_s - self._cut_at_s > IDLE_S and visits != self._idle_visits:
-            self._idle_visits, self._save_at_s = visits, 0
-            mapper.revise(lambda _: False)
-            mapper.rest()
-        else:
-            mapper.revise(_has_grown)
-            if now_s >= self._draft_at_s and mapper.next_number != self._drafted_number:
+        """`is_hurried`: more records are waiting, so only the fields that were left get work."""
+        now_s = self._clock.monotonic()
+        self._cut_at_s = {
+            field.id: now_s if field.id in mapper.cut else self._cut_at_s.get(field.id, now_s)
+            for field in mapper.open_fields()
+        }
+        mapper.cut.clear()
+        for id, cut_at_s in self._cut_at_s.items():
+            if (field := mapper.tracker.fields.get(id)) is None:
+                continue
+            revision = mapper.states[id].revision
+            if mapper.was_left(field):
+                mapper.handle(id, FieldEvent.LEFT)
+            elif not is_hurried and now_s - cut_at_s > IDLE_S:
+                mapper.handle(id, FieldEvent.PAUSED)
+                if id not in mapper.states or mapper.states[id].revision != revision:
+                    self._save_at_s = 0.0
+            elif not is_hurried and _has_grown(field, mapper.states[id]):
+                mapper.handle(id, FieldEvent.REVISION_DUE)
+        if not is_hurried:
+            mapper.weigh()
+            if now_s >= self._draft_at_s:
                 self._draft(mapper)
+
+    def see_peer(self) -> None:
+        """The first records after a peer's silence are drawn and saved at once."""
+        if (now_s := self._clock.monotonic()) - self._peer_at_s > IDLE_S:
+            self._draft_at_s = self._save_at_s = 0.0
+        self._peer_at_s = now_s
 
     @property
     def is_save_due(self) -> bool:
-        return time.monotonic() >= self._save_at_s
+        return self._clock.monotonic() >= self._save_at_s
 
     def saved(self) -> None:
-        self._save_at_s = time.monotonic() + SAVE_EVERY_S
+        self._save_at_s = self._clock.monotonic() + SAVE_EVERY_S
 
     def _draft(self, mapper: Mapper) -> None:
-        started_s, self._drafted_number = time.thread_time(), mapper.next_number
-        mapper.draft()
-        pause_s = min((time.thread_time() - started_s) / _DRAFT_LOAD, SAVE_EVERY_S)
-        self._draft_at_s = time.monotonic() + pause_s
+        started_s = self._clock.thread_time()
+        for field in mapper.open_fields():
+            mapper.handle(field.id, FieldEvent.DRAFT_DUE)
+        pause_s = (self._clock.thread_time() - started_s) / _DRAFT_LOAD
+        self._draft_at_s = self._clock.monotonic() + min(pause_s, _LONGEST_DRAFT_PAUSE_S)
 
 
-def _has_grown(field: Field) -> bool:
-    step = min(max(_GROWTH * field.revised_at, _LEAST_STEP), _MOST_STEP)
-    if not field.delay_s and field.records < _FIRST_PASSES_RECORDS:
+def _has_grown(field: Field, state: FieldState) -> bool:
+    step = min(max(_GROWTH * state.revised_records, _LEAST_STEP), _MOST_STEP)
+    origins = {delay.origin for delay in state.estimates.delays.values()}
+    if origins <= {"first passes"} and field.records < _FIRST_PASSES_RECORDS:
         step = _LEAST_STEP
-    return field.records - field.revised_at >= step
+    return abs(field.records - state.revised_records) >= step

@@ -16,7 +16,7 @@ from .drawing import FieldMap
 from .rows import Rows
 
 _FILLED_SHARE = 0.9
-"""Of the ground around a record. Position error keeps ground that is all cut below 1."""
+"""A disc counts as filled when this share is cut. Position error keeps the share below 1."""
 _QUOTED = np.array(["null", *(f'"{reason.label}"' for reason in list(Reason)[1:])], object)
 _LINE = (
     '{"record": %d, "stage": "settled", "flag": %s, "yield_kg_ha": %r, "corrected_kg_ha": %.1f, '
@@ -37,13 +37,13 @@ class Settled(NamedTuple):
 
     @classmethod
     def of(cls, rows: Rows) -> "Settled":
-        """With the reasons that the rows have."""
+        """Makes verdicts of the reasons that the rows have."""
         median, iqr = np.full((2, len(rows)), np.nan)
         columns = (rows[name] for name in ("number", "reason", "yield_kg_ha", "corrected_kg_ha"))
         return cls(*map(np.array, columns), median, iqr)  # pyright: ignore[reportCallIssue]
 
     def json_lines(self) -> Iterator[str]:
-        """A few at a time, so that a live verdict never queues behind many."""
+        """Yields a few lines at a time, so that a live verdict never queues behind many."""
         for part in batches(len(self.numbers), _LINES_AT_ONCE):
             values = np.array([column[part] for column in self[2:]], np.float64)
             values[~np.isfinite(values)] = np.nan
@@ -53,7 +53,7 @@ class Settled(NamedTuple):
 
 
 def settle(rows: Rows, gain: Floats, chosen: Flags, epsg: int, rule: FilterSettings) -> Settled:
-    """The verdicts of the chosen rows. Their neighbours must be among `rows`."""
+    """Judges the chosen rows. Their neighbours must be among `rows`."""
     verdicts = Settled.of(rows.compress(chosen))
     corrected_kg_ha = rows["corrected_kg_ha"] / gain
     verdicts.corrected_kg_ha[:] = corrected_kg_ha[chosen]
@@ -74,7 +74,7 @@ def settle(rows: Rows, gain: Floats, chosen: Flags, epsg: int, rule: FilterSetti
 
 
 class FilledGround:
-    """Where a field is cut all around, so that no further neighbour can come."""
+    """Knows where a field is cut all around, so that no further neighbour can come."""
 
     def __init__(self, drawn: FieldMap, radius_m: float) -> None:
         self._grid, reach = drawn.grid, math.ceil(radius_m / PIXEL_M)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from dataclasses import field as dataclass_field
 from functools import lru_cache
+from typing import Protocol
 
 import numpy as np
 
@@ -19,8 +20,7 @@ from .bounds import bounds_meet, bounds_of, by_place, overlap, union, within
 from .cells import GROUND, Cells, among, distinct
 from .field import LISTED_RECORDS, Field
 from .harvests import add_days, differ, is_long_past, is_same_harvest, may_be_one
-from .rows import BLOCK_RECORDS, Label, Rows, Stretch, is_cutting, join
-from .store import Store
+from .rows import BLOCK_RECORDS, Label, Rows, Stretch, Track, is_cutting, join
 
 LINK_M = 60.0
 """Ground this close is one piece: a waterway or a skipped pass does not part a field."""
@@ -50,21 +50,35 @@ class _Recut:
     cells: set[int] = dataclass_field(default_factory=set)
 
 
+class Held(Protocol):
+    """The fields' records, by the fields' ids."""
+
+    is_open: Callable[[int], bool]
+    """Whether a field is not yet finished."""
+
+    def append(self, id: int, stretch: Stretch) -> None: ...
+    def stretches(self, id: int) -> Iterator[Stretch]: ...
+    def move(self, id: int, chosen: Callable[[Stretch], Flags], into: int) -> None: ...
+    def merge(self, id: int, into: int) -> None: ...
+    def delete(self, id: int) -> None: ...
+    def cut_cells(self, id: int) -> Cells: ...
+
+
 class Tracker:
-    def __init__(self, store: Store, was_cut: Callable[[Field, Rows], Flags]) -> None:
+    def __init__(
+        self, fields: dict[int, Field], held: Held, was_cut: Callable[[Field, Rows], Flags]
+    ) -> None:
         """`was_cut` tells which rows lie on ground that a field's map shows as cut."""
-        self.fields = store.fields()
+        self.fields = fields
         self.changed: set[int] = set()
         """The ids of the fields that have new records."""
-        self.has_dropped = False
-        """A field was merged into another. The caller resets it."""
         self.visits = max((field.visited for field in self.fields.values()), default=0)
         """How many readings of the crop there have been, in all fields."""
-        self._store, self._was_cut = store, was_cut
+        self._held, self._was_cut = held, was_cut
         self._recut: dict[int, _Recut] = {}
-        self._approach: dict[str, Rows] = {}
+        self._approach: dict[Track, Rows] = {}
         """By machine, its last rows outside any field. They may be the start of a first pass."""
-        self._ground = lru_cache(maxsize=8)(lambda id: [store.cut_cells(id)])
+        self._ground = lru_cache(maxsize=8)(lambda id: [held.cut_cells(id)])
         """A field's cut cells, in a list so that they can be replaced."""
 
     def add(self, stretch: Stretch) -> Iterator[Rows]:
@@ -76,7 +90,7 @@ class Tracker:
         for own in by_place(rows.compress(placed)):
             if (cutting := is_cutting(own)).any():
                 field = self._field_for(label, own.compress(cutting))
-                if (before := self._approach.pop(label.machine, None)) is not None:
+                if (before := self._approach.pop(label.track, None)) is not None:
                     own = join([before[within(field, before, _TURNING_M)], own])
                 self._append(field, Stretch(label, own))
             elif field := self._turning_in(own):
@@ -84,9 +98,9 @@ class Tracker:
             else:
                 yield own.copy()
                 own["settled"] = True
-                before = self._approach.pop(label.machine, own[:0])
+                before = self._approach.pop(label.track, own[:0])
                 self._approach = dict(list(self._approach.items())[-8:])
-                self._approach[label.machine] = join([before, own])[-BLOCK_RECORDS:]
+                self._approach[label.track] = join([before, own])[-BLOCK_RECORDS:]
 
     def tidy(self, field: Field) -> Field:
         """For a field that was left: merges what its neighbours show to be no field of its own.
@@ -102,7 +116,7 @@ class Tracker:
                 continue
             if self._is_part_of(field, cells, other, others):
                 return self.tidy(self._merge(field, other))
-            if not other.is_open and self._is_part_of(other, others, field, cells):
+            if not self._held.is_open(other.id) and self._is_part_of(other, others, field, cells):
                 return self.tidy(self._merge(other, field))
         return field
 
@@ -119,11 +133,15 @@ class Tracker:
     def forget_old(self, latest: Field) -> None:
         """Keeps the cache from growing for ever. The latest strays stay, since the field that
         they belong to may yet reach them."""
-        strays = [f for f in self.fields.values() if not (f.is_open or f.is_listed)]
-        past = [f for f in self.fields.values() if not f.is_open and is_long_past(f, latest)]
+        finished = [f for f in self.fields.values() if not self._held.is_open(f.id)]
+        strays = [f for f in finished if not f.is_listed]
+        past = [f for f in finished if is_long_past(f, latest)]
         for field in {f.id: f for f in strays[:-_MOST_STRAYS] + past * latest.is_listed}.values():
-            self._store.delete(field.id)
-            self._forget(field)
+            self.remove(field)
+
+    def remove(self, field: Field) -> None:
+        self._held.delete(field.id)
+        self._forget(field)
 
     def _field_for(self, label: Label, rows: Rows) -> Field:
         cells = distinct(GROUND.cell_of(rows))
@@ -197,23 +215,28 @@ class Tracker:
             return field
         new = self._new_field(label, rows)
         new.cutting, new.records = {label.basis: run.readings - len(rows)}, run.readings - len(rows)
-        self._store.split(field.id, run.first_number, new.id)
-        self._store.mark_for_revision(field.id)
+
+        def is_in_run(stretch: Stretch) -> Flags:
+            is_on_track = stretch.label.track == label.track
+            return (stretch.rows["number"] >= run.first_number) & is_on_track
+
+        self._held.move(field.id, is_in_run, new.id)
         self._ground.cache_clear()
-        field.is_past = field.is_open = True
+        field.is_past = True
         self.changed.add(field.id)
         return new
 
     def _turning_in(self, rows: Rows) -> Field | None:
-        near = (f for f in self.fields.values() if f.is_open and within(f, rows, _TURNING_M).any())
+        near = (
+            f
+            for f in self.fields.values()
+            if self._held.is_open(f.id) and within(f, rows, _TURNING_M).any()
+        )
         return max(near, key=lambda field: field.visited, default=None)
 
     def _append(self, field: Field, stretch: Stretch) -> None:
-        run = self._recut.get(field.id)
-        opens_run = bool(run and run.first_number >= stretch.rows["number"][0])
-        self._store.append(field.id, stretch, may_fill=not opens_run)
+        self._held.append(field.id, stretch)
         field.records += len(stretch.rows)
-        field.is_open = True
         self.changed.add(field.id)
 
     def _is_part_of(self, field: Field, cells: Cells, other: Field, others: Cells) -> bool:
@@ -238,11 +261,7 @@ class Tracker:
             into.cutting[basis] = into.cutting.get(basis, 0) + count
         add_days(into, field.days)
         into.records, into.visited = into.records + field.records, max(into.visited, field.visited)
-        into.is_open = True
-        into.epsg = into.epsg or field.epsg
-        if field.epsg != into.epsg:
-            self._store.clear_pixels(field.id)
-        self._store.merge(field.id, into.id)
+        self._held.merge(field.id, into.id)
         self._forget(field)
         into.cells = len(self.ground(into))
         self.changed.add(into.id)
@@ -251,5 +270,4 @@ class Tracker:
     def _forget(self, field: Field) -> None:
         self._ground.cache_clear()
         self.changed.discard(field.id)
-        self.has_dropped = True
         del self.fields[field.id]
