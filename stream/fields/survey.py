@@ -32,7 +32,7 @@ _FASTEST_M_S = 25.0
 """90 km/h: a harvester on a low loader."""
 _MOST_ROWS_BETWEEN = 30
 """A log at 5 Hz has 25 rows between two of one at 0.2 Hz."""
-_PERIOD_S = 120
+PERIOD_S = 120
 """The time resolution of records that are not cutting. Without times, a row counts as a second."""
 _BREAK_S = 3600
 """A clock that moves by this much from one record to the next ends a stint."""
@@ -148,7 +148,7 @@ def survey_patches(
     brisk = np.fmax(np.ceil(2 * (speed_m_s.clip(max=SURELY_ROAD_M_S + 0.5) - road_speed_m_s(0))), 0)
     day = np.where((time_s >= EARLIEST_S) & (time_s < LATEST_S), np.floor(time_s / DAY_S), day)
     # What is not cutting may be listed under the field nearest in time, so it keeps its time.
-    period = np.floor(np.where(np.isnan(time_s), record, time_s) / _PERIOD_S)
+    period = np.floor(np.where(np.isnan(time_s), record, time_s) / PERIOD_S)
     period[(state == State.CUTTING) & (brisk == 0)] = 0
     steps_m = np.append(0, steps_between_m(lon, lat))
     stint = np.where(np.isnan(day), _stints(steps_m, time_s, record), 0)

@@ -8,7 +8,7 @@ from ..reasons import Reason
 from .areas import EDGE_CELLS
 from .groups import mean, numbered, total
 from .lattice import COARSE, FINE, fill_from_nearest
-from .survey import Patches, State
+from .survey import PERIOD_S, Patches, State
 
 _TRAIL_RECORDS = 10
 """A receiver that is settling gives a few wild positions in a row, but not this many."""
@@ -47,10 +47,13 @@ def assign_unharvested(
     set_aside[excluded] = Reason.OUTSIDE_BOUNDARY
     off = placed & (field < 0) & ~excluded
     set_aside[off] = _road_or_stray(patches[off])
-    if field.max() == 0:
-        return np.zeros_like(field), set_aside
+    if field.max() == 0 or field.min() >= 0:
+        return field.clip(0), set_aside
     # The outing's clock decides, or else the file's own, any that knows the date, or the row.
-    dated_s = np.where(np.isnan(patches.day), np.nan, patches.time_s)
+    # Patches that only a file's end has parted get one time, so that they are listed together.
+    period = np.where(patches.state == State.CUTTING, 0, patches.time_s // PERIOD_S)
+    visit = numbered(patches.keys(outing), kind, patches.state, patches.day, period)
+    dated_s = np.where(np.isnan(patches.day), np.nan, mean(visit, patches.time_s, patches.records))
     for order, group in (
         (dated_s, outing),
         (patches.time_s, file),

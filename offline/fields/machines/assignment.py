@@ -13,18 +13,18 @@ from ...model.harvest import numbers
 from ..columns import texts
 from ..copies.twins import MIN_MATCHES
 from ..recordings import Readings, Recording, file_list
-from .fleet import Piece, join_pieces
-from .pieces import split_by_machine
+from .drives import Drive, rejoined, split_by_machine
+from .fleet import join_drives
 
 
 class _Track(NamedTuple):
     """All that one machine drove."""
 
-    pieces: list[Piece]
+    drives: list[Drive]
     logged: Indices
     """Its rows in the order logged."""
     driven: Indices
-    """The same, with misplaced rows put back."""
+    """Its rows with the misplaced ones put back."""
 
     @property
     def misplaced(self) -> Indices:
@@ -45,27 +45,28 @@ def with_machines(
     """
     rows = np.flatnonzero(usable)
     keys = readings.time_s, numbers(records, "sequence")
-    whole = [
-        Piece(
-            recordings[readings.recording[rows[own[0]]]],
-            shortest_order(readings.x_m, readings.y_m, keys, rows[own]),
-        )
+    logged = [
+        Drive(recordings[readings.recording[rows[own[0]]]], rows[own])
         for own in rows_by(readings.recording[rows])
     ]
+    whole = [
+        Drive(recording, shortest_order(readings.x_m, readings.y_m, keys, own))
+        for recording, own in rejoined(logged, readings)
+    ]
     # By name, so that the order in which the files were given decides nothing.
-    whole.sort(key=lambda piece: (len(piece.recording.file), piece.recording))
+    whole.sort(key=lambda drive: (len(drive.recording.file), drive.recording))
     tracks = _tracks(whole, records, readings, twin)
     # Misplaced rows alternate with the others as a second machine's would, but are of one track.
-    mended = {piece.recording for each in tracks if len(each.misplaced) for piece in each.pieces}
-    pieces = [
-        Piece(recording, part)
+    mended = {drive.recording for each in tracks if len(each.misplaced) for drive in each.drives}
+    drives = [
+        Drive(recording, part)
         for recording, own in whole
         for part in (
             [own] if recording.machine or recording in mended else split_by_machine(readings, own)
         )
     ]
-    if len(pieces) > len(whole):
-        tracks = _tracks(pieces, records, readings, twin)
+    if len(drives) > len(whole):
+        tracks = _tracks(drives, records, readings, twin)
 
     machine, driven = np.full(len(records), -1), np.full(len(records), np.nan)
     columns, warnings = {}, []
@@ -85,56 +86,56 @@ def with_machines(
     if any((np.diff(track.driven) < 0).any() for track in tracks):
         columns["driven"] = driven
     if len(recordings) > 1 or len(tracks) > 1 or "log" in records:
-        names = _names([track.pieces for track in tracks])
+        names = _names([track.drives for track in tracks])
         columns["machine"] = _machine_column(names, machine, recordings, readings.recording, twin)
     return records.assign(**columns), warnings
 
 
 def _tracks(
-    pieces: list[Piece], records: pd.DataFrame, readings: Readings, twin: Indices
+    drives: list[Drive], records: pd.DataFrame, readings: Readings, twin: Indices
 ) -> list[_Track]:
     fleet = [[0]]
-    if len(pieces) > 1:
-        same = _copies_of_each_other(pieces, readings.recording, twin)
+    if len(drives) > 1:
+        same = _copies_of_each_other(drives, readings.recording, twin)
         width_m, date = numbers(records, "width_m"), texts(records, "date")[1]
-        fleet = join_pieces(pieces, same, readings, width_m, date)
+        fleet = join_drives(drives, same, readings, width_m, date)
     x_m, y_m, keys = readings.x_m, readings.y_m, (readings.time_s, numbers(records, "sequence"))
     tracks = []
     for own in fleet:
-        logged = np.concatenate([pieces[n].rows for n in own])
+        logged = np.concatenate([drives[n].rows for n in own])
         if len(own) > 1:
             logged = shortest_order(x_m, y_m, keys, logged)
         driven = restore_misplaced(x_m, y_m, logged)
-        tracks.append(_Track([pieces[n] for n in own], logged, driven))
+        tracks.append(_Track([drives[n] for n in own], logged, driven))
     return tracks
 
 
 def _copies_of_each_other(
-    pieces: list[Piece], recording: Indices, twin: Indices
+    drives: list[Drive], recording: Indices, twin: Indices
 ) -> list[tuple[int, int]]:
     """What is left of a recording that repeats another is of that other's machine."""
     copied = np.flatnonzero(twin >= 0)
     if not len(copied):
         return []
-    piece_of = np.full(len(twin), -1)
-    for number, piece in enumerate(pieces):
-        piece_of[piece.rows] = number
-    own = [recording[piece.rows[0]] for piece in pieces]
+    drive_of = np.full(len(twin), -1)
+    for number, drive in enumerate(drives):
+        drive_of[drive.rows] = number
+    own = [recording[drive.rows[0]] for drive in drives]
     same = []
     for rows in rows_by(recording[copied]):
-        repeating, used = recording[copied[rows[0]]], np.bincount(piece_of[twin[copied[rows]]])
+        repeating, used = recording[copied[rows[0]]], np.bincount(drive_of[twin[copied[rows]]])
         if own.count(repeating) == 1 and used.max() >= max(MIN_MATCHES, 0.9 * len(rows)):
             same.append((own.index(repeating), int(used.argmax())))
     return same
 
 
-def _names(fleet: list[list[Piece]]) -> list[str]:
+def _names(fleet: list[list[Drive]]) -> list[str]:
     """The logged name, else the machine's first file. Two of one file are `a.csv:1`, `a.csv:2`."""
     names = []
-    for pieces in fleet:
-        named = [piece for piece in pieces if piece.recording.machine]
-        largest = max(named, key=lambda piece: len(piece.rows), default=None)
-        names.append(largest.recording.machine if largest else pieces[0].recording.file)
+    for drives in fleet:
+        named = [drive for drive in drives if drive.recording.machine]
+        largest = max(named, key=lambda drive: len(drive.rows), default=None)
+        names.append(largest.recording.machine if largest else drives[0].recording.file)
     uses, seen = Counter(names), Counter[str]()
     for place, name in enumerate(names):
         seen[name] += 1

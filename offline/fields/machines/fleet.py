@@ -1,8 +1,8 @@
-"""Join the pieces that one machine drove, such as a file for each load or each day.
+"""Join the drives that one machine drove, such as a file for each load or each day.
 
-Pieces are joined where one continues another, the closest first, unless something shows that
-they are two machines. Joining matters most for small pieces: each is too short to give its own
-flow delay and gain. Two large pieces without times are as likely a file for each combine, and lose
+Drives are joined where one continues another, the closest first, unless something shows that
+they are two machines. Joining matters most for small drives: each is too short to give its own
+flow delay and gain. Two large drives without times are as likely a file for each combine, and lose
 little by staying apart, so they need more evidence.
 """
 
@@ -16,8 +16,8 @@ import numpy as np
 from ....stream.arrays import Floats, Indices
 from ....stream.fields.lattice import Lattice, among
 from ....stream.limits import SURELY_ROAD_M_S
-from ..recordings import Readings, Recording
-from .pieces import TIME_BIN_S, is_dated
+from ..recordings import Readings
+from .drives import TIME_BIN_S, Drive, is_dated
 
 _NEAR_M = 100.0
 """A turn, or a drive to the trailer and back, takes a machine this far from where it stopped."""
@@ -32,23 +32,17 @@ _CELLS = Lattice(40.0)
 _WAIT_M_S = 0.5
 """Ranks the joins: a pause counts as the distance that a slow machine would cover in it."""
 _SUCCESSORS = 4
-"""How many pieces are tried as the next of each. The bound keeps the joins few."""
+"""How many drives are tried as the next of each. The bound keeps the joins few."""
 _MIN_SERIES_FILES = 3
 """Fewer files whose names differ only in their digits may do so by chance."""
 
 
-class Piece(NamedTuple):
-    recording: Recording
-    rows: Indices
-    """In the order driven."""
-
-
 @dataclass
 class _Machine:
-    pieces: list[int]
+    drives: list[int]
     name: str
     unnamed_files: set[str]
-    """Those without dates. Pieces of one such file were split because they ran at once."""
+    """Its files without dates. Drives of one such file were split because they ran at once."""
     moments: set[int]
     cells: set[int]
     records: int
@@ -57,7 +51,7 @@ class _Machine:
     interval_s: float
 
     def take(self, other: "_Machine") -> None:
-        self.pieces += other.pieces
+        self.drives += other.drives
         self.name = self.name or other.name
         self.unnamed_files |= other.unnamed_files
         self.moments |= other.moments
@@ -70,7 +64,7 @@ class _Machine:
         if self.name and other.name:
             return self.name != other.name
         shorter = min(len(self.moments), len(other.moments))
-        # Where one piece ends and the next begins, they may share a bin.
+        # Where one drive ends and the next begins, they may share a bin.
         together = len(self.moments & other.moments) - 2
         if together > min(shorter / 3, _CLOCK_SLIP_S / TIME_BIN_S):
             return True
@@ -97,16 +91,16 @@ class _Join(NamedTuple):
     likely: bool
 
 
-def join_pieces(
-    pieces: list[Piece],
+def join_drives(
+    drives: list[Drive],
     same: list[tuple[int, int]],
     readings: Readings,
     width_m: Floats,
     date: Indices,
 ) -> list[list[int]]:
-    """Each machine's pieces, in the order driven. `same` are pairs known to be of one machine."""
-    machine = [_machine(n, piece, readings, width_m) for n, piece in enumerate(pieces)]
-    load_records = _LOAD_SHARE * sum(len(piece.rows) for piece in pieces)
+    """Each machine's drives, in the order driven. `same` are pairs known to be of one machine."""
+    machine = [_machine(n, drive, readings, width_m) for n, drive in enumerate(drives)]
+    load_records = _LOAD_SHARE * sum(len(drive.rows) for drive in drives)
     dated = [bool(each.moments) for each in machine]
     successor: dict[int, int] = {}
     followers: set[int] = set()
@@ -115,10 +109,10 @@ def join_pieces(
         larger, smaller = sorted((machine[one], machine[other]), key=lambda each: -each.records)
         if larger is not smaller:
             larger.take(smaller)
-            for number in smaller.pieces:
+            for number in smaller.drives:
                 machine[number] = larger
 
-    for join in sorted(_joins(pieces, readings, dated, date, load_records)):
+    for join in sorted(_joins(drives, readings, dated, date, load_records)):
         first, second = machine[join.before], machine[join.after]
         ends_free = join.before not in successor and join.after not in followers
         seamless = join.seamless and ends_free
@@ -132,16 +126,16 @@ def join_pieces(
                 successor[join.before] = join.after
                 followers.add(join.after)
     named: dict[str, int] = {}
-    for number, piece in enumerate(pieces):
-        if piece.recording.machine:
-            merge(named.setdefault(piece.recording.machine, number), number)
+    for number, drive in enumerate(drives):
+        if drive.recording.machine:
+            merge(named.setdefault(drive.recording.machine, number), number)
     for pair in same:
         merge(*pair)
 
     in_order = []
-    for own in {id(each): sorted(each.pieces) for each in machine}.values():
+    for own in {id(each): sorted(each.drives) for each in machine}.values():
         if all(dated[number] for number in own):
-            in_order.append(sorted(own, key=lambda n: readings.time_s[pieces[n].rows[0]]))
+            in_order.append(sorted(own, key=lambda n: readings.time_s[drives[n].rows[0]]))
         else:
             in_order.append(
                 [n for head in own if head not in followers for n in _chain(head, successor)]
@@ -149,14 +143,14 @@ def join_pieces(
     return in_order
 
 
-def _chain(piece: int | None, successor: dict[int, int]) -> Iterator[int]:
-    while piece is not None:
-        yield piece
-        piece = successor.get(piece)
+def _chain(drive: int | None, successor: dict[int, int]) -> Iterator[int]:
+    while drive is not None:
+        yield drive
+        drive = successor.get(drive)
 
 
-def _machine(number: int, piece: Piece, readings: Readings, width_m: Floats) -> _Machine:
-    rows, (file, name) = piece.rows, piece.recording
+def _machine(number: int, drive: Drive, readings: Readings, width_m: Floats) -> _Machine:
+    rows, (file, name) = drive.rows, drive.recording
     time_s, widths_m = readings.time_s[rows], width_m[rows]
     dated, widths_m = is_dated(time_s), widths_m[widths_m > 0]
     # Stamps may be coarser than the logging, so the interval is taken over ten rows.
@@ -166,7 +160,7 @@ def _machine(number: int, piece: Piece, readings: Readings, width_m: Floats) -> 
     steps_m = readings.steps_m(rows)
     driven = rows[1:-1][np.maximum(steps_m[1:], steps_m[:-1]) < _CELLS.size_m]
     return _Machine(
-        pieces=[number],
+        drives=[number],
         name=name,
         unnamed_files=set() if dated or name else {file},
         moments=set(np.unique(time_s // TIME_BIN_S).tolist()) if dated else set(),
@@ -179,14 +173,14 @@ def _machine(number: int, piece: Piece, readings: Readings, width_m: Floats) -> 
 
 
 def _joins(
-    pieces: list[Piece], readings: Readings, dated: list[bool], date: Indices, load_records: float
+    drives: list[Drive], readings: Readings, dated: list[bool], date: Indices, load_records: float
 ) -> Iterator[_Join]:
-    """For each piece, the few that could best continue it."""
-    firsts = np.array([piece.rows[0] for piece in pieces])
+    """For each drive, the few that could best continue it."""
+    firsts = np.array([drive.rows[0] for drive in drives])
     start_s = np.where(dated, readings.time_s[firsts], np.nan)
-    is_load = np.array([len(piece.rows) < load_records for piece in pieces])
-    series = _series([piece.recording.file for piece in pieces])
-    for before, (_, rows) in enumerate(pieces):
+    is_load = np.array([len(drive.rows) < load_records for drive in drives])
+    series = _series([drive.recording.file for drive in drives])
+    for before, (_, rows) in enumerate(drives):
         apart_m = readings.apart_m(firsts, rows[-1:])
         pause_s = np.abs(start_s - (readings.time_s[rows[-1]] if dated[before] else np.nan))
         impossible = (start_s < start_s[before]) | (
@@ -200,7 +194,7 @@ def _joins(
         # A machine that stood still to unload goes on from the very spot, however late.
         wait_m = np.where(seamless, 0.01, 1) * _WAIT_M_S * np.nan_to_num(pause_s)
         cost_m = np.where(impossible, np.inf, apart_m + wait_m)
-        # Combines that share a field work at the same time, so timed pieces need only not overlap.
+        # Combines that share a field work at the same time, so timed drives need only not overlap.
         timed = ~np.isnan(pause_s)
         in_series = (series >= 0) & (series[before] >= 0)
         same_series = in_series & (series == series[before])

@@ -12,7 +12,7 @@ from ...compiled import compiled
 _MAX_MACHINES = 8
 """More tracks at once are the passes of a file that was sorted by position."""
 _MIN_RUN_ROWS = 10
-"""A shorter run is a jump of the position, or a piece of a turn."""
+"""A shorter run is a jump of the position, or a drive of a turn."""
 _MIN_MACHINE_ROWS = 100
 _MIN_APART_M = 8.0
 """Tracks that stay closer together are sections of one header."""
@@ -23,6 +23,8 @@ _GATE_M = 3.0
 """How far a position may miss its prediction, besides half a step. Less than any header is wide."""
 _OPEN_ROWS = 100
 """The most rows of others between two of one run. Beside one at 0.2 Hz, a log at 5 Hz has 25."""
+_LONG_WAIT_M = 2_000.0
+"""A machine covers this in about 20 minutes."""
 _NEXT_RUNS = 200
 """How many later runs may continue one. The bound keeps the matching sparse."""
 
@@ -120,7 +122,8 @@ def _chained(runs: list[Indices], place_m: np.ndarray, clock_m: Floats) -> Indic
     end, start = lasts[run], firsts[successor]
     move_m = np.abs(place_m[start] - place_m[end])
     # Only the part of a pause that the move does not explain counts against it.
-    wait_m = clock_m[start] - clock_m[end] - move_m
+    # After a long one, such as a night, only the place tells who goes on where.
+    wait_m = (clock_m[start] - clock_m[end] - move_m).clip(max=_LONG_WAIT_M)
     # Squares prefer two usual turns to a short and a long one.
     cost = 1 + np.round(move_m**2 + wait_m**2)
     # Each run may also be its machine's last, at a higher cost than any move.
