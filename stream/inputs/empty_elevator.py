@@ -40,6 +40,8 @@ class EmptyElevator:
         self.share = share or USUAL_EMPTY_SHARE
         self.is_measured = False
         """Whether this run has surely seen the empty elevator. Until then the zero is a guess."""
+        self.has_evidence = False
+        """Whether it is measured, or else a level far below the crop's."""
         self._recent: deque[float] = deque(maxlen=_WINDOW_S)
         self._lowest = self._lowest_steady = math.inf
         self._highest = 0.0
@@ -71,12 +73,12 @@ class EmptyElevator:
             self._lowest_steady = min(self._lowest_steady, level)
             is_usual = level < min(self.share + _STEADY, USUAL_EMPTY_SHARE + _DRIFT)
             if self._standing_s >= _EMPTIED_S or (is_usual and not self.is_measured):
-                self.share, self.is_measured = level, True
+                self.share, self.is_measured, self.has_evidence = level, True, True
             elif level < self.share + _DRIFT and self._is_far_below_crop(level):
                 self.share += (level - self.share) / 10
         is_floor = self._lowest_steady < self._lowest + _STEADY
         if not self.is_measured and is_floor and self._is_far_below_crop(self._lowest_steady):
-            self.share = max(self.share, self._lowest)
+            self.share, self.has_evidence = max(self.share, self._lowest), True
             self.is_measured = self._unchallenged_s >= _PROVEN_S
 
     def _is_far_below_crop(self, level: float) -> bool:

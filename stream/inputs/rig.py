@@ -12,6 +12,7 @@ from ..record import Record
 from .empty_elevator import EmptyElevator
 from .read_options import ReadOptions, check_width
 
+_SAVED_STEP = 0.002
 _HEADING_STEP_M = (1.0, 30.0)
 """A shorter step is the position's jitter, a longer one a jump."""
 
@@ -38,20 +39,28 @@ class Rig:
 class Completer:
     """Fills in each record of a stream, and moves it from the antenna to the header.
 
-    `empty_share` is YieldFlo's zero in the last record of the run before.
+    `empty_share` is what the property of that name last gave in the run before.
     """
 
     def __init__(self, rig: Rig, options: ReadOptions, empty_share: float | None = None) -> None:
         self._rig, self._options = rig, options
-        self._elevator, self._knows_zero = EmptyElevator(empty_share), empty_share is not None
+        self._elevator, self._saved_share = EmptyElevator(empty_share), empty_share
         self._is_metered = False
         self._anchor: tuple[float, float] | None = None
         self._heading = (0.0, 0.0)  # east and north; unknown until the machine has moved
 
     @property
+    def empty_share(self) -> float | None:
+        """YieldFlo's zero for the next run to start from. It changes only in steps worth saving."""
+        share = self._elevator.share
+        if self._elevator.has_evidence and abs(share - (self._saved_share or 0)) > _SAVED_STEP:
+            self._saved_share = round(share, 4)
+        return self._saved_share
+
+    @property
     def warning(self) -> str | None:
         """What the operator should know about the yields."""
-        if self._is_metered and not (self._knows_zero or self._elevator.is_measured):
+        if self._is_metered and self.empty_share is None:
             return "Yields are rough until the elevator has run empty: stand still for 30 seconds."
         return None
 

@@ -84,7 +84,7 @@ def test_finalize_corrects_the_past_by_a_later_zero(tmp_path, monkeypatch, zero,
         completer, records = metered(
             shares, range(100, 140) if shares is runs[1] else (), remembered=remembered
         )
-        remembered = records[-1].empty_share
+        remembered = completer.empty_share
         with JournalWriter(tmp_path, Settings()) as journal:
             for record in records:
                 journal.add(record)
