@@ -15,6 +15,7 @@ from ..batch.runner import open_batch, require_maps
 from ..batch.workers import Progress
 from ..cleaning.settings import CleanSettings
 from ..model.choices import one_of
+from ..outputs.reports.links import link_from_season
 from ..outputs.reports.page import write_page
 from ..outputs.staging import log_warning, staged
 from ..outputs.summary import as_json
@@ -119,6 +120,7 @@ def prescribe(
         (stage / "prescription.json").write_text(json.dumps(summary, indent=2) + "\n", "utf-8")
         page = prescription_page(summary, prescriptions, TERMINALS[terminal], measure)
         write_page(page, PAGE, stage, out, COMMAND)
+    link_from_season(out)
     of_fields = (text for each in prescriptions for text in each.warnings)
     for message in (*of_fields, *summary["warnings"], *(failure["error"] for failure in failed)):
         log_warning(message)

@@ -60,7 +60,7 @@ def field_means(yield_kg_ha: Floats, weight: Floats) -> Floats:
     for _ in range(_FITTING_ROUNDS):
         mean = _ratio(mass.sum(axis=1), weight @ pattern, 1.0)
         pattern = _ratio(_ratio(1.0, mean, 0.0) @ mass, cut, 1.0)
-        pattern /= pattern[cut > 0].mean()
+        pattern = _over_mean(pattern, (cut > 0).astype(float))
     return mean
 
 
@@ -121,6 +121,7 @@ def held_out_skills(stack: Stack, years: Years, predictors: Sequence[Predictor])
     for year, relative, cut in zip(years.year.tolist(), years.relative, years.weight, strict=True):
         others = by_year(stack, np.flatnonzero(stack.year != year))
         weight = cut * others.weight.any(axis=0)
+        # A year's own mean is not known beforehand, so only the pattern is scored.
         actual = _over_mean(relative, weight)
         flat_error = (actual - 1) ** 2 @ weight
         for own, predict in zip(errors, predictors, strict=True):
@@ -205,7 +206,7 @@ def chance_of_agreement(stack: Stack, years: Years) -> float:
 
 
 def _over_mean(values: Floats, weight: Floats) -> Floats:
-    """Divide by the weighted mean. A year's mean is not known beforehand, so it is not scored."""
+    """Divide values by their weighted mean."""
     return _ratio(values * weight.sum(), values @ weight, 1.0)
 
 

@@ -15,6 +15,7 @@ from ..batch.workers import Progress
 from ..cleaning.settings import CleanSettings
 from ..model.choices import one_of
 from ..outputs.folders import folder_names
+from ..outputs.reports.links import link_from_season
 from ..outputs.reports.page import write_page
 from ..outputs.staging import log_warning, staged, writing_to
 from ..outputs.summary import as_json
@@ -109,4 +110,5 @@ def _write(
     with staged(out, COMMAND) as stage:
         (stage / "zones.json").write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
         write_page(page if lone else index_page(summary), PAGE, stage, out, COMMAND)
+    link_from_season(out)
     return summary
