@@ -10,13 +10,12 @@ import pandas as pd
 from ...stream.arrays import Flags
 from ...stream.errors import InputError, SettingsError
 from ..batch.field import BatchField
-from ..batch.runner import open_batch, require_maps
 from ..batch.workers import Progress
 from ..cleaning.settings import CleanSettings
+from ..finalizing.opening import open_batch, require_maps
 from ..mapping.parts import Mapped, Part, parts_by_column
 from ..model.choices import one_of
 from ..model.harvest import numbers
-from ..outputs.records import records_table
 from ..outputs.saved import SavedField
 from ..outputs.staging import log_warning, staged
 from ..outputs.units import SYSTEMS, units_for
@@ -91,9 +90,9 @@ def _field_parts(split: str | Overlay | None, field: BatchField, threads: int) -
     saved, summary = field.saved, field.saved.summary
     if split is None:
         return [whole_field(summary)]
-    records = saved.records()
+    records, (logged,) = saved.records(), field.load()
     yield_kg_ha, totals = numbers(records, "yield_kg_ha"), (summary["area_ha"], summary["mass_kg"])
-    mapped = Mapped(saved.field(records), yield_kg_ha, _kept(records), saved.map(), *totals)
+    mapped = Mapped(logged, yield_kg_ha, _kept(records), saved.map(), *totals)
     if isinstance(split, Overlay):
         return parts_by_overlay(mapped, split)
     return parts_by_column(mapped, split)
@@ -106,10 +105,7 @@ def _export_field(kind: str, system: str, stage: Path, field: BatchField, thread
         (made,) = field.maps(CleanSettings(), threads)
         write_grid(path, made, units)
         return path.name
-    if field.is_up_to_date():
-        records = saved.records()
-    else:
-        records = records_table(field.cleaned(CleanSettings(), threads)[0])
+    records = saved.records()
     if not (kept := _kept(records)).any():
         raise InputError("no record was kept, so there is nothing to export")
     if kind == "points":

@@ -3,17 +3,18 @@
 import dataclasses
 import json
 import math
-import os
 from collections.abc import Sequence
+from os.path import realpath
 from pathlib import Path
 from typing import Any
 
 from ...stream.crops import dried, find_crop
 from ...stream.errors import InputError, SettingsError
 from ..batch.field import BatchField, FieldMap
-from ..batch.runner import open_batch, require_maps
+from ..batch.keywords import as_list
 from ..batch.workers import Progress
 from ..cleaning.settings import CleanSettings
+from ..finalizing.opening import open_batch, require_maps
 from ..model.choices import one_of
 from ..outputs.reports.links import link_from_season
 from ..outputs.reports.page import write_page
@@ -67,7 +68,7 @@ def prescribe(
     )
     if not (product := product.strip()):
         raise SettingsError("--product needs a name, which the terminal shows")
-    folders = [maps] if isinstance(maps, str | os.PathLike) else list(maps)
+    folders = as_list(maps)
     for folder in folders:
         require_maps(Path(folder))
     with open_batch(folders, jobs=jobs, progress=progress) as batch:
@@ -95,7 +96,7 @@ def prescribe(
     if isinstance(method, Replacement) and not asked_years:
         warnings += _stale_harvests(prescriptions)
 
-    out, order = Path(os.path.realpath(out)), order_unit(measure, system)
+    out, order = Path(realpath(out)), order_unit(measure, system)
     names = short_names([each.name for each in prescriptions], applied)
     with staged(out, COMMAND) as stage:
         stick = write_stick(out, stage, TERMINALS[terminal], prescriptions, names, product, measure)

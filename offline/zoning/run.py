@@ -10,9 +10,10 @@ from typing import Any
 from ...stream.errors import InputError
 from ...stream.inputs.read_options import ReadOptions
 from ..batch.field import BatchField, FieldMap
-from ..batch.runner import open_batch, split_settings
+from ..batch.keywords import split_settings
 from ..batch.workers import Progress
 from ..cleaning.settings import CleanSettings
+from ..finalizing.opening import open_batch
 from ..model.choices import one_of
 from ..outputs.folders import folder_names
 from ..outputs.reports.links import link_from_season

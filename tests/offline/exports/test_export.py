@@ -142,6 +142,7 @@ def test_exports_gather_in_one_folder_and_follow_the_edits(north, tmp_path, run)
 
 def test_a_folder_of_version_0_1_0_is_exported(tmp_path):
     old = Path(__file__).parents[1] / "finalizing/maps-0.1.0"
+    shutil.copytree(old, old := tmp_path / "maps")
     fields = json.loads((old / "summary.json").read_text())["fields"]
     for path, field in zip(export(old, tmp_path, "grid")["files"], fields, strict=True):
         table = layer(path)[0]
@@ -149,7 +150,7 @@ def test_a_folder_of_version_0_1_0_is_exported(tmp_path):
 
 
 def test_mistakes_are_named(north, tmp_path):
-    with pytest.raises(InputError, match="no folder of maps"):
+    with pytest.raises(InputError, match="not a folder of maps"):
         export(tmp_path, tmp_path / "out")
     with pytest.raises(SettingsError, match="points, grid, agleader"):
         export(north[0], tmp_path / "out", "kml")
