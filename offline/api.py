@@ -49,7 +49,7 @@ def clean(
     if not isinstance(harvest, Harvest):
         inputs = as_list(harvest)
         drawn += _marked_by_hand(inputs)
-        harvest = read(inputs)
+        harvest = read(inputs, width_m=cleaning.width_m)
     return cleaned_table(harvest, cleaning, boundaries, weights, drawn, standard_moisture_pct, year)
 
 
