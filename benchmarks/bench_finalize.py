@@ -1,7 +1,6 @@
 """`finalize` as a whole process, against cKDTree with a percentile per record"""
 
 import json
-import os
 import shutil
 import subprocess
 import tempfile
@@ -18,10 +17,10 @@ from yieldstream.firmware_sim.scenario import Scenario
 from yieldstream.stream.geo import to_metres
 
 from benchmarks.figure import COMMAND, DATA, Figure, seconds
-from benchmarks.released import released_command
+from benchmarks.released import VERSION, released_command
 from tests.reference import local_rule
 
-LEAST_RATIOS = {"G1.0L2.5": 8, "auto": 5}
+LEAST_RATIOS = {"G1.0L2.5": 8, "auto": 6}
 FIELDS, SEASON_RECORDS, LARGE_RECORDS = 648, 3_500_000, 500_000
 BASELINE_SAMPLE = 20_000
 
@@ -88,12 +87,28 @@ def start_up(folder):
     help_s = seconds(lambda: subprocess.run([COMMAND, "--help"], capture_output=True), repeats=5)
     yield Figure("`--help`", f"{help_s:.2f} s", "≤ 0.3 s", help_s <= 0.3)
     sample = DATA / "agleader-soy" / "sample1.txt"
-    if not sample.exists():
-        return
-    for name, options in (("without", ["--no-report"]), ("with", [])):
-        best_s = min(finalize(sample, folder / "out", *options).seconds for _ in range(3))
-        title = f"`sample1.txt` under `auto`, {name} the report"
-        yield Figure(title, f"{best_s:.2f} s", "≤ 2 s", best_s <= 2)
+    if sample.exists():
+        now_s, then_s = beside_release(sample, sample, folder / "out", repeats=7)
+        measured = f"{now_s / then_s:.2f}× ({now_s:.2f} s)"
+        title = f"`sample1.txt` with its report, over the time of {VERSION}"
+        yield Figure(title, measured, "≤ 0.7×", now_s <= 0.7 * then_s)
+
+
+def beside_release(source, small, out, repeats):
+    """The best times of this version and of the release, taken in turns once both have compiled."""
+
+    def present(*arguments):
+        subprocess.run([COMMAND, *arguments], check=True, capture_output=True)
+
+    def took_s(run, logs):
+        shutil.rmtree(out, ignore_errors=True)
+        return seconds(lambda: run("finalize", logs, "--out", out))
+
+    with released_command() as released:
+        for run in (present, released):
+            took_s(run, small)
+        times_s = [[took_s(run, source) for run in (present, released)] for _ in range(repeats)]
+    return np.min(times_s, axis=0)
 
 
 def one_field(folder):
@@ -109,15 +124,14 @@ def one_field(folder):
     }
     baseline, records = baseline_rate(large), len(large.log)
     for protocol, least in LEAST_RATIOS.items():
-        options = "--protocol", protocol, "--format", "parquet", "--no-report"
+        options = "--protocol", protocol
         finalize(paths[id(pairs["a larger field"][0])], folder / "out", *options)  # Compiles.
         runs = {key: finalize(path, folder / "out", *options) for key, path in paths.items()}
         again = (finalize(paths[id(large)], folder / "out", *options) for _ in range(2))
         run = runs[id(large)] = min(runs[id(large)], *again)  # The best, as for the baseline.
-        yield ratio(
-            f"One field of {records:,} records, `{protocol}`", records, run, baseline, least
-        )
-        yield Figure("Its peak memory", f"{run.peak_mb:.0f} MB", "≤ 600 MB", run.peak_mb <= 600)
+        title = f"One field of {records:,} records, with GeoPackage and report, `{protocol}`"
+        yield ratio(title, records, run, baseline, least)
+        yield Figure("Its peak memory", f"{run.peak_mb:.0f} MB", "≤ 800 MB", run.peak_mb <= 800)
         for name, (small, big) in pairs.items():
             more = len(big.log) / len(small.log)
             longer = runs[id(big)].seconds / runs[id(small)].seconds
@@ -158,54 +172,32 @@ def write_season(folder, fields=FIELDS):
 def season(folder):
     source, out = folder / "season", folder / "out"
     records, baseline = write_season(source)
-    runs = {}
-    for protocol, least in LEAST_RATIOS.items():
-        options = "--no-report", "--protocol", protocol, "--jobs", "2"
-        run = runs[protocol] = finalize(source, out, *options)
-        title = f"{FIELDS} fields, {records:,} records, to GeoPackage on two cores, `{protocol}`"
-        yield ratio(title, records, run, baseline, least)
-        yield Figure("Its peak memory, all processes together", f"{run.peak_mb:.0f} MB")
-    again = finalize(source, out, *options, fresh=False)
-    yield Figure("A rerun with nothing changed", f"{again.seconds / run.seconds:.0%} of the time")
-    alone = finalize(source, out, "--no-report", "--protocol", "G1.0L2.5", "--jobs", "1")
-    gain = alone.seconds / runs["G1.0L2.5"].seconds
-    yield Figure("Gain from the second core, `G1.0L2.5`", f"{gain:.2f}×", "≥ 1.7×", gain >= 1.7)
-    for path in sorted(source.iterdir())[FIELDS // 10 :]:
-        path.unlink()
-    tenth = finalize(source, out, "--no-report", "--protocol", "G1.0L2.5", "--jobs", "1")
-    measured = f"{alone.peak_mb:.0f} MB, and {tenth.peak_mb:.0f} MB"
-    yield Figure("Peak memory on one core for the season, and for a tenth of it", measured)
+    now_s, then_s = beside_release(source, source / "1.csv", out, repeats=1)
+    title = f"{FIELDS} fields, {records:,} records, with reports"
+    times = f"{records / now_s / baseline:.1f}× the baseline"
+    measured = f"{now_s / then_s:.2f}× ({now_s:.0f} s, {times})"
+    yield Figure(f"{title}, over the time of {VERSION}", measured, "≤ 1×", now_s <= then_s)
 
-
-def processor_s(run, *arguments):
-    before = os.times()
-    run(*arguments)
-    after = os.times()
-    return sum(after[2:4]) - sum(before[2:4])  # The children's user and system time.
-
-
-def against_release(folder):
-    source, out = folder / "season", folder / "out"
-    write_season(source, fields=60)
-
-    def present(*arguments):
-        subprocess.run([COMMAND, *arguments], check=True, capture_output=True)
-
-    def took_s(run, logs, report):
-        shutil.rmtree(out, ignore_errors=True)
-        return processor_s(run, "finalize", logs, "--out", out, "--jobs", "1", report)
-
-    with released_command() as released:
-        for run in (present, released):
-            took_s(run, source / "1.csv", "--report")  # Compiles.
-        for name, report in (("without", "--no-report"), ("with", "--report")):
-            now_s, then_s = (took_s(run, source, report) for run in (present, released))
-            title = f"Processor time for 60 fields {name} reports, against 0.1.0"
-            measured = f"{now_s / then_s:.2f}× ({now_s:.1f} s)"
-            yield Figure(title, measured, "≤ 1.15×", now_s <= 1.15 * then_s)
+    last_day = folder / "last day"
+    last_day.mkdir()
+    for number in range(FIELDS - 2, FIELDS + 1):
+        (source / f"{number}.csv").rename(last_day / f"{number}.csv")
+    run = finalize(source, out)
+    yield Figure("Its peak memory, all processes together", f"{run.peak_mb:.0f} MB")
+    share = finalize(last_day, out, fresh=False).seconds / run.seconds
+    title = "Adding a day of three fields to that folder, of the season's time"
+    yield Figure(title, f"{share:.0%} ({share * run.seconds:.1f} s)", "< 20%", share < 0.2)
+    again = finalize(source, out, fresh=False)
+    yield Figure("Giving the same logs again", f"{again.seconds / run.seconds:.0%}")
+    sizes = (
+        sum(path.stat().st_size for path in paths if path.is_file()) / records
+        for paths in (out.glob("stored-logs/*"), out.glob(".yieldstream-cache/*"), out.rglob("*"))
+    )
+    title = "Bytes a record on disk: the stored logs, the cache, and the whole folder"
+    yield Figure(title, ", ".join(f"{size:.0f}" for size in sizes))
 
 
 def measure():
-    for part in (start_up, one_field, very_large_field, season, against_release):
+    for part in (start_up, one_field, very_large_field, season):
         with tempfile.TemporaryDirectory() as folder:
             yield from part(Path(folder))

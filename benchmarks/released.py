@@ -1,4 +1,4 @@
-"""Runs release 0.1.0 from this repository's history, for comparisons in one run."""
+"""Runs the last release from this repository's history, for comparisons in one run."""
 
 import io
 import os
@@ -9,13 +9,13 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-COMMIT = "a92ca31"
+VERSION, COMMIT = "0.2.0", "4e7ba64"
 ROOT = Path(__file__).resolve().parents[1]
 
 
 @contextmanager
 def released_command():
-    """Gives a function that runs `yieldstream ARGUMENTS` as 0.1.0 did."""
+    """Gives a function that runs `yieldstream ARGUMENTS` as that release did."""
     parts = "stream", "offline", "firmware_sim", "tools"
     archive = subprocess.check_output(["git", "archive", COMMIT, *parts], cwd=ROOT)
     with tempfile.TemporaryDirectory() as folder:
