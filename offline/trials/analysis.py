@@ -55,7 +55,7 @@ def analyse(parts: list[Part], factors: list[Factor], prices: Prices | None, uni
     for number, response in enumerate(responses):
         factor, profit = response.factor, None
         found.not_estimated.extend(response.not_estimated())
-        found.means.extend(_plain_means(factor, number, plots, parts))
+        found.means.extend(_plain_means(response, number, plots, parts))
         if len(response.estimated) == 1:
             continue
         found.effects.extend(response.effects())
@@ -68,18 +68,18 @@ def analyse(parts: list[Part], factors: list[Factor], prices: Prices | None, uni
 
 
 def _plain_means(
-    factor: Factor, number: int, plots: Plots | None, parts: list[Part]
+    response: Response, number: int, plots: Plots | None, parts: list[Part]
 ) -> list[Entry]:
     """Return each treatment's mean over its plots or, if it has none, over all its kept records."""
     counts, sums = np.sum([part.record_totals[number] for part in parts], axis=0)
-    means = []
+    factor, means = response.factor, []
     for value in np.flatnonzero(counts):
         own = plots.yield_kg_ha[plots.values[:, number] == value] if plots else np.zeros(0)
         means.append(
             {
                 "factor": factor.name,
                 "treatment": factor.values[value],
-                "plots": len(own),
+                "plots": int(response.plots[value]),
                 "mean_kg_ha": own.mean() if len(own) else sums[value] / counts[value],
             }
         )

@@ -10,7 +10,6 @@ from scipy.spatial import KDTree
 from ...stream.arrays import Flags, Floats, Indices
 from ...stream.corrections.pipeline import UNORDERED
 from ...stream.corrections.windows import median_of
-from ...stream.fields.groups import numbered
 from ...stream.limits import MAX_WIDTH_M, USUAL_WIDTH_M, is_plausible_width
 from ...stream.reasons import Reason
 from ..fields.ground.boundaries import Boundaries
@@ -45,7 +44,7 @@ class _LayerLocator:
         # A design may cover other fields too, even in zones where this one's metres fail.
         near = np.isfinite(shapely.bounds(shapes)).all(axis=1)
         self.is_drawn, self.combinations = layer.is_drawn, layer.combinations
-        self._treatment = np.append(layer.treatment[near], -1)
+        self.treatment = np.append(layer.treatment[near], -1)
         if layer.is_drawn:
             self._polygons = Boundaries([], shapes[near])
         else:
@@ -61,7 +60,7 @@ class _LayerLocator:
         return np.where(np.isfinite(distance_m), nearest, -1)
 
     def treatment_at(self, places_m: Vectors) -> Indices:
-        return self._treatment[self.shape_at(places_m)]
+        return self.treatment[self.shape_at(places_m)]
 
     def strip_at(self, places_m: Vectors) -> Indices:
         """Return a number that changes at a strip's edge: the polygon's, or a log's treatment."""
@@ -98,9 +97,10 @@ class TrialRecords(NamedTuple):
     """Metres along the field's main direction of travel, plus i × metres across it."""
     treatment: Indices
     shape: Indices
-    """Records in the same polygon of every drawn layer share a number."""
+    """A column for each layer, with the number of the record's polygon. A log's are all 0."""
     stretch: Indices
-    """Records that follow each other along one pass, under one treatment, share a number."""
+    """A column for each layer. Records that follow each other along one pass, under one of the
+    layer's treatments, share a number."""
     usable: Flags
     """Whether the record measures its treatment alone."""
     off_centre_m: Floats
@@ -144,13 +144,17 @@ def trial_records(cleaned: CleanedField, locator: Locator) -> TrialRecords:
     for reason, applies in rules.items():
         left_out[reason] = int((usable & applies).sum())
         usable &= ~applies
-    polygons = [layer.shape_at(place_m) for layer in locator.layers if layer.is_drawn]
+    shapes, stretches = np.zeros((2, len(row), len(locator.layers)), np.intp)
+    for number, layer in enumerate(locator.layers):
+        if layer.is_drawn:
+            shapes[:, number] = layer.shape_at(place_m)
+            stretches[:, number] = _stretches(layer, place_m, shapes[:, number], axis, width_m)
     return TrialRecords(
         row,
         place_m / axis,
         treatment,
-        numbered(np.zeros(len(row)), *polygons),
-        _stretches(locator, place_m, treatment, axis, width_m),
+        shapes,
+        stretches,
         usable,
         off_centre_m,
         axis,
@@ -195,14 +199,14 @@ def _header_shift_m(
 
 
 def _stretches(
-    locator: Locator, place_m: Vectors, treatment: Indices, axis: complex, width_m: float
+    layer: _LayerLocator, place_m: Vectors, shape: Indices, axis: complex, width_m: float
 ) -> Indices:
     """Number the stretches of one pass under one treatment. A gap in the log does not end one."""
-    step_m = np.diff(place_m)
+    step_m, treatment = np.diff(place_m), layer.treatment[shape]
     follows = (np.diff(treatment) == 0) & (np.abs((step_m / axis).imag) < width_m / 2)
     gaps = np.flatnonzero(follows & (np.abs(step_m) > LEAD_IN_M))
     for share in (0.25, 0.5, 0.75):
-        between = locator.treatment_at(place_m[gaps] + share * step_m[gaps])
+        between = layer.treatment_at(place_m[gaps] + share * step_m[gaps])
         follows[gaps] &= between == treatment[gaps]
     return np.cumsum(np.append(False, ~follows))[: len(place_m)]
 

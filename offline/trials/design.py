@@ -14,7 +14,7 @@ from ...stream.arrays import Flags, Indices
 from ...stream.errors import InputError, SettingsError
 from ...stream.fields.years import years_in
 from ...stream.geo import METRES_PER_DEGREE, offsets_m
-from ...stream.words import squeezed, words
+from ...stream.words import MONTHS, squeezed, words
 from .factors import RATE_NAME, VARIETY_NAME, Factor, Treatment, read_factor, with_controls
 
 _LEAST_PLOT_M2 = 200.0
@@ -52,7 +52,12 @@ class Layer(NamedTuple):
     """Whether the shapes are plots."""
     treatment: Indices
     """Each shape's number among the combinations of this layer's factors, or -1 if one is blank."""
-    combinations: int
+    sizes: list[int]
+    """The number of values of each of this layer's factors."""
+
+    @property
+    def combinations(self) -> int:
+        return math.prod(self.sizes)
 
 
 class Design(NamedTuple):
@@ -202,7 +207,7 @@ def _read_layer(file: DesignFile, names: dict[str, str]) -> tuple[Layer, list[Fa
         )
     treatment = np.where(is_complete, np.ravel_multi_index(codes, sizes, mode="clip"), -1)
     order = np.argsort(-shapely.area(shapes), kind="stable")
-    return Layer(shapes[order], is_drawn, treatment[order], math.prod(sizes)), factors, warnings
+    return Layer(shapes[order], is_drawn, treatment[order], sizes), factors, warnings
 
 
 def _blank_warning(table: pd.DataFrame, factor: Factor, is_blank: Flags) -> str:
@@ -237,6 +242,6 @@ def _harvest_years(file: DesignFile) -> list[int]:
 def _may_be_autumn(date: str) -> bool:
     """Tell whether a date can be in the second half of its year, in any order of day and month."""
     numbers = [int(run) for run in re.findall(r"\d+", date)[:3]]
-    months = numbers[1:2] if numbers[0] > 31 else numbers[:2]
-    months = [number for number in months if number <= 12]
-    return not months or max(months) >= _FIRST_AUTUMN_MONTH or bool(re.search("[a-z]{2}", date))
+    named = [n for n, own in enumerate(MONTHS, 1) for w in words(date) if w[:3] in own.split()]
+    months = named or [n for n in (numbers[1:2] if numbers[0] > 31 else numbers[:2]) if n <= 12]
+    return not months or max(months) >= _FIRST_AUTUMN_MONTH

@@ -1,5 +1,6 @@
 """Estimate each treatment's effect against the control, or say why the layout cannot show it."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,6 +8,7 @@ from scipy.special import stdtrit
 
 from ...stream.arrays import Floats, Indices
 from ...stream.errors import LimitError
+from ...stream.fields.groups import rows_by
 from . import gls
 from .factors import Factor
 from .plots import Plots
@@ -87,45 +89,68 @@ def no_response(factor: Factor, why: str) -> Response:
 
 
 def estimate(plots: Plots, factors: list[Factor]) -> list[Response]:
-    """Fit all factors together. Their effects are taken to add up."""
+    """Fit the factors that share their plots together. All effects are taken to add up."""
     if len(plots.rows) > MAX_PLOTS:
         raise LimitError(
             f"the design has {len(plots.rows):,} plots here; the limit is {MAX_PLOTS:,}"
         )
-    blocks = [np.eye(len(f.values))[own] for f, own in zip(factors, plots.values.T, strict=True)]
+    by_plots: dict[bytes, list[int]] = {}
+    for number, whole in enumerate(plots.whole_plots.T):
+        by_plots.setdefault(whole.tobytes(), []).append(number)
+    found = {}
+    for numbers in by_plots.values():
+        found.update(zip(numbers, _fit_whole_plots(plots, factors, numbers), strict=True))
+    return [found[number] for number in range(len(factors))]
+
+
+def _fit_whole_plots(plots: Plots, factors: list[Factor], numbers: list[int]) -> Iterator[Response]:
+    """Yield the responses of these factors, with each of their whole plots as one observation.
+
+    A strip that another design crosses six times is still one replicate, and not six.
+    """
+    pieces = rows_by(plots.whole_plots[:, numbers[0]])
+
+    def means(values: Floats) -> Floats:
+        return np.array([values[own].mean(axis=0) for own in pieces])
+
+    blocks = [
+        means(np.eye(len(factor.values))[own])
+        for factor, own in zip(factors, plots.values.T, strict=True)
+    ]
     nuisances = {
-        "the field": plots.field_shares,
-        "the machine": plots.machine_shares,
-        "the day of harvest": plots.sensor_shares,
+        "the field": means(plots.field_shares),
+        "the machine": means(plots.machine_shares),
+        "the day of harvest": means(plots.sensor_shares),
     }
-    terms = np.hstack([*blocks, *nuisances.values()])
+    terms, yield_kg_ha = np.hstack([*blocks, *nuisances.values()]), means(plots.yield_kg_ha)
     posterior = None
     if len(terms) > np.linalg.matrix_rank(terms):
-        posterior = gls.fit(plots.yield_kg_ha, terms, plots.places_m, plots.expected_kg_ha)
+        places_m = [np.concatenate([plots.places_m[at] for at in own]) for own in pieces]
+        posterior = gls.fit(yield_kg_ha, terms, places_m, means(plots.expected_kg_ha))
 
-    responses, start = [], 0
-    for number, (factor, own) in enumerate(zip(factors, blocks, strict=True)):
+    for number in numbers:
+        factor, own = factors[number], blocks[number]
         others = np.hstack([own[:, :0], *(block for block in blocks if block is not own)])
         rivals = {"another factor": others} | nuisances
+        patch = plots.patches[[each[0] for each in pieces], number]
         why_not = {}
         for value in (n for n in range(len(factor.values)) if n != factor.control):
-            why = _why_not(own, value, factor.control, plots.patches[:, number], rivals)
+            why = _why_not(own, value, factor.control, patch, rivals)
             if why or posterior is None:
                 why_not[value] = why or "There are too few plots to tell an effect from chance."
         response = no_response(factor, "")._replace(plots=own.sum(0).astype(int), why_not=why_not)
         estimated = [value for value in range(len(factor.values)) if value not in why_not]
         if posterior is not None and len(estimated) > 1:
+            start = sum(block.shape[1] for block in blocks[:number])
             columns, control = start + np.array(estimated), [start + factor.control]
             response = response._replace(
-                control_kg_ha=plots.yield_kg_ha[own[:, factor.control] > 0].mean(),
+                control_kg_ha=yield_kg_ha[own[:, factor.control] > 0].mean(),
                 estimated=estimated,
                 effect_kg_ha=posterior.mean[columns] - posterior.mean[control],
                 draws_kg_ha=posterior.draws[:, columns] - posterior.draws[:, control],
                 degrees_of_freedom=posterior.degrees_of_freedom,
             )
-        responses.append(response)
-        start += len(factor.values)
-    return responses
+        yield response
 
 
 def _why_not(

@@ -107,8 +107,8 @@ def _amounts(name: str, texts: list[str]) -> tuple[Floats, str] | None:
     Returns `None` if they are names. Among numbers, `untreated` is zero.
     """
     plain = pd.to_numeric(pd.Series(texts), errors="coerce").to_numpy(np.float64)
-    if (np.isfinite(plain) | (np.array(texts) == "")).all():
-        return plain, ""
+    if (~np.isnan(plain) | (np.array(texts) == "")).all():
+        return np.where(np.isinf(plain), np.nan, plain), ""
     parts = {}
     for text in filter(None, texts):
         if found := _AMOUNT.fullmatch(text):

@@ -36,6 +36,8 @@ class Plots(NamedTuple):
     """The positions of those records, as in `TrialRecords`."""
     values: Indices
     """A column for each factor, with the index of the plot's value."""
+    whole_plots: Indices
+    """A column for each factor. Where designs cross, the pieces of one strip share a number."""
     patches: Indices
     """A column for each factor. Plots that adjoin and have the same value share a number."""
     yield_kg_ha: Floats
@@ -49,14 +51,17 @@ class Plots(NamedTuple):
 
 def pooled(parts: Sequence[Plots]) -> Plots:
     """Join the plots of several fields. Each field keeps its own level, machines and patches."""
-    first_patches = np.cumsum([0, *(part.patches.max() + 1 for part in parts)])
+
+    def numbered_on(numbers: list[Indices]) -> Indices:
+        firsts = np.cumsum([0, *(own.max() + 1 for own in numbers)])
+        return np.vstack([own + first for own, first in zip(numbers, firsts, strict=False)])
+
     return Plots(
         [own for part in parts for own in part.rows],
         [own for part in parts for own in part.places_m],
         np.vstack([part.values for part in parts]),
-        np.vstack(
-            [part.patches + first for part, first in zip(parts, first_patches, strict=False)]
-        ),
+        numbered_on([part.whole_plots for part in parts]),
+        numbered_on([part.patches for part in parts]),
         np.concatenate([part.yield_kg_ha for part in parts]),
         block_diag(*(part.field_shares for part in parts)),
         block_diag(*(part.machine_shares for part in parts)),
@@ -76,12 +81,12 @@ def find_plots(cleaned: CleanedField, records: TrialRecords, design: Design) -> 
         records = records.only(records.usable & ~_is_surround(records))
     if not records.usable.any():
         return None
-    plot = _strips(records)
-    if not all(layer.is_drawn for layer in design.layers):
-        plot = numbered(plot, _patches(records, records.treatment))
-    size_m = _usual_size_m(records, plot)
-    tiles = (tile for own in rows_by(plot) for tile in _tiles(own, records, size_m))
-    members = [tile for tile in tiles if len(tile) >= MIN_RECORDS]
+    sizes = [layer.combinations for layer in design.layers]
+    by_layer = [
+        _layer_plots(records, number, design.layers[number].is_drawn, treatment)
+        for number, treatment in enumerate(np.unravel_index(records.treatment, sizes))
+    ]
+    members = [own for own in rows_by(numbered(*by_layer)) if len(own) >= MIN_RECORDS]
     if not members:
         return None
     first = [own[0] for own in members]
@@ -95,6 +100,7 @@ def find_plots(cleaned: CleanedField, records: TrialRecords, design: Design) -> 
         rows,
         [records.place_m[own] for own in members],
         values[first],
+        np.repeat(np.transpose(by_layer)[first], [len(layer.sizes) for layer in design.layers], 1),
         np.column_stack([_patches(records, column)[first] for column in values.T]),
         np.array([np.average(cleaned.yield_kg_ha[own], weights=weight[own]) for own in rows]),
         np.ones((len(rows), 1)),
@@ -102,6 +108,16 @@ def find_plots(cleaned: CleanedField, records: TrialRecords, design: Design) -> 
         _shares(pd.factorize(machine * (day.max() + 1) + day)[0], rows),
         np.zeros(len(rows)),
     )
+
+
+def _layer_plots(records: TrialRecords, layer: int, is_drawn: bool, treatment: Indices) -> Indices:
+    """Number the plots of one layer, as if there were no other."""
+    plot = _strips(records, layer) if is_drawn else _patches(records, treatment)
+    size_m = _usual_size_m(records, plot)
+    tiles = [tile for own in rows_by(plot) for tile in _tiles(own, records, size_m)]
+    for number, own in enumerate(tiles):
+        plot[own] = number
+    return plot
 
 
 def _patches(records: TrialRecords, kind: Indices) -> Indices:
@@ -135,11 +151,11 @@ def _bridged(image: Indices) -> Indices:
     return np.where(is_gap, wide[before, column], wide)
 
 
-def _strips(records: TrialRecords) -> Indices:
+def _strips(records: TrialRecords, layer: int) -> Indices:
     """Number the polygons, joining those of one treatment that follow each other along a pass."""
-    shape = pd.factorize(records.shape)[0]
+    shape = pd.factorize(records.shape[:, layer])[0]
     start_m, end_m = pd.Series(records.place_m.real).groupby(shape).agg(["min", "max"]).to_numpy().T
-    joins = np.diff(records.stretch) == 0
+    joins = np.diff(records.stretch[:, layer]) == 0
     before, after = shape[:-1][joins], shape[1:][joins]
     # A pass may also wander between two polygons that lie side by side.
     abreast_m = np.minimum(end_m[before], end_m[after]) - np.maximum(

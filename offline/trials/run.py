@@ -14,11 +14,14 @@ import shapely
 from ...stream.crops import find_crop
 from ...stream.errors import InputError, SettingsError
 from ...stream.inputs.read_options import ReadOptions
-from ..batch.field import BatchField, FieldMap, overlapping, widened
-from ..batch.runner import listed, open_batch, source_warnings, split_settings
+from ..batch.field import BatchField, FieldMap
+from ..batch.keywords import as_list, split_settings
+from ..batch.runner import source_warnings
 from ..batch.workers import Progress
 from ..cleaning.settings import CleanSettings
-from ..finalizing.job import version
+from ..finalizing.opening import open_batch
+from ..finalizing.surveys import version
+from ..model.bounds import overlapping, widened
 from ..model.choices import one_of
 from ..outputs.reports.tables import write_table
 from ..outputs.staging import log_warning, refuse_foreign, staged
@@ -73,7 +76,7 @@ def trial(
     out, units = Path(out), one_of(SYSTEMS, units, "units")
     reading, cleaning = split_settings(settings, ReadOptions, CleanSettings)
     refuse_foreign(out, [SUMMARY, PLOTS, REPORT])
-    logs, designs = listed(inputs), [] if design is None else listed(design)
+    logs, designs = as_list(inputs), [] if design is None else as_list(design)
     layout = _read_design(designs, logs, reading, _values(factor), _values(control))
     prices = read_prices(layout.factors, crop_price, input_price)
     with open_batch(logs, reading, boundaries=boundaries, jobs=jobs, progress=progress) as batch:
@@ -106,6 +109,10 @@ def trial(
             from .report import trial_page
 
             write_page(trial_page(summary, trials, layout.factors), REPORT, stage, out, "trial")
+    if report:
+        from ..outputs.reports.links import link_from_season
+
+        link_from_season(out)
     for message in (*summary["warnings"], *(failure["error"] for failure in failed)):
         log_warning(message)
     return summary

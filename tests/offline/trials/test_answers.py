@@ -145,8 +145,10 @@ def test_the_parts_of_a_trial_in_two_fields_are_pooled(analyse, tmp_path):
 
 
 def test_two_years_of_one_field_are_not_pooled(tmp_path):
-    table = harvest(b_gains, along=80)
-    years = {f"north{year}": log(table, start=f"{year}-07-18") for year in (2023, 2024)}
+    years = {
+        f"north{year}": log(harvest(b_gains, along=80, seed=year), start=f"{year}-07-18")
+        for year in (2023, 2024)
+    }
     summary = trial(
         save(tmp_path, **years), tmp_path / "out", design=write_design(tmp_path, strips())
     )
@@ -158,7 +160,7 @@ def test_earlier_harvests_narrow_the_interval_and_later_ones_are_not_used(tmp_pa
         return 1 + 0.08 * np.sin(x / 7 + np.sin(y / 60)) + 0.05 * np.sin(y / 15)
 
     def in_year(year, gain):
-        return {f"north{year}": log(harvest(gain), start=f"{year}-07-18")}
+        return {f"north{year}": log(harvest(gain, seed=year), start=f"{year}-07-18")}
 
     def treated(x, y):
         return soil(x, y) + b_gains(x, y) - 1

@@ -128,6 +128,7 @@ def test_plots_with_an_empty_rate_are_named():
         ("strips 2023", {"Crop year": 2024.0}, True),
         ("strips", {"season": "2023/24"}, True),
         ("strips", {"Date": "2023-04-08"}, False),
+        ("strips", {"Date": "8 Apr 2023"}, False),
         ("strips", {"Date": "4/18/2023"}, False),
         ("strips", {"Date": "2023-10-20"}, True),
         ("strips", {"Date": "2025-10-20"}, False),
@@ -158,7 +159,8 @@ def test_a_second_design_adds_its_factor(tmp_path):
     summary = trial(north, tmp_path / "out", design=[write_design(tmp_path, plots), seed])
     effects = {effect["factor"]: effect["effect_kg_ha"] for effect in summary["effects"]}
     assert effects == pytest.approx({"trt": 500, "seed_rate": 300}, abs=50)
-    assert len(summary["answer"]) == 2
+    # Crossing cuts each strip into pieces, but makes no more replicates of it.
+    assert [effect["plots"] for effect in summary["effects"]] == [6, 3]
 
 
 @pytest.mark.parametrize(("off_m", "plots"), [(2.2, 9), (-2.2, 9), (3.8, None)])

@@ -91,11 +91,11 @@ def test_the_treatment_is_found_wherever_the_yield_is(tmp_path, name):
 
 
 def test_two_years_treatment_columns_are_not_mixed(tmp_path):
-    table = harvest(along=60)
-    years = {
-        f"north{year}": log(table.assign(variety=strip_of(table.x, order)), start=f"{year}-07-18")
-        for year, order in ((2023, STRIPS), (2024, STRIPS[::-1]))
-    }
+    years = {}
+    for year, order in ((2023, STRIPS), (2024, STRIPS[::-1])):
+        table = harvest(along=60, seed=year)
+        table["variety"] = strip_of(table.x, order)
+        years[f"north{year}"] = log(table, start=f"{year}-07-18")
     with pytest.raises(InputError, match="one harvest of each field"):
         trial(save(tmp_path, **years), tmp_path / "out")
 
@@ -196,9 +196,8 @@ def test_a_folder_of_maps_is_analysed_with_its_edits(tmp_path):
     (tmp_path / "edits").mkdir()
     edits = write_design(tmp_path / "edits", [(box(-5, -20, 16, 220), {"action": "remove"})])
     finalize(save(tmp_path, north=log(harvest(b_gains))), maps, edits=edits)
-    season = (maps / "report.html").read_bytes()
     assert_ten_percent(trial(maps, maps, design=design), plots=11)
-    assert (maps / "report.html").read_bytes() == season
+    assert 'href="trial.html"' in (maps / "report.html").read_text()
     assert (maps / "trial.html").is_file()
 
 
