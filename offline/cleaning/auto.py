@@ -12,7 +12,6 @@ from ...stream.corrections.log import COLUMNS, Log
 from ...stream.corrections.pipeline import correct
 from ...stream.corrections.removal import mark
 from ...stream.corrections.settings import Thresholds
-from ...stream.grid import PIXEL_HA
 from ...stream.reasons import Reason
 from ..mapping.drawing import Ground, draw_map, lay_ground
 from ..mapping.plain import harvested_ground, logged_shares, reaching_in
@@ -150,5 +149,5 @@ def _mapped(
         map=drawn,
         area_ha=ground.area_ha,
         mean_kg_ha=float(mean_kg_ha),
-        filled_kg=float(np.nansum(drawn.yield_kg_ha * ground.filled_share) * PIXEL_HA),
+        filled_share=ground.filled_share,
     )

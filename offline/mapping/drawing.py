@@ -9,7 +9,7 @@ from ...stream.corrections.corrected import Corrected
 from ...stream.corrections.passes.footprints import LEAST_SHARE, cover, cut_shares
 from ...stream.corrections.settings import Thresholds
 from ...stream.corrections.windows import changes
-from ...stream.grid import PIXEL_HA, PIXEL_M, Grid, shifted_copies
+from ...stream.grid import PIXEL_HA, PIXEL_M, Grid, grown, shifted_copies
 from ..model.grid import YieldMap
 from .blocks import Blocks, error_scale, make_blocks
 from .gaps import Gaps, describe_gaps, gap_shares
@@ -27,8 +27,8 @@ EDGE_ERROR = 0.55
 and stops the kept records are less sound too."""
 PLACE_ERROR_M = 20.0
 """In metres per unit of that error: how far mixing and the delay's error displace a yield."""
-UNSEEN_DELAY_M = 12.0
-"""How far a delay that cannot be measured displaces the map: half of all logs have 10 s or so."""
+POOR_EDGE = 0.7
+"""An edge pixel is in doubt as far as it lies below this share of its best neighbour."""
 BLUR_REACH_M = 30.0
 """How far along the pass the blur's tails reach: grain that goes round again is some 15 s late, and
 the kriging's neighbourhood is as long. Finer detail is mostly noise, and is not sharpened."""
@@ -94,7 +94,7 @@ def draw_map(
     values, variance = _estimate(corrected, ground, kept, blocks, threads)
     kept_share = shares.total(shares.weight * kept[shares.record]).reshape(grid.shape) / PIXEL_M**2
     values *= _mass_factor(corrected, shares, kept, kept_share, values)
-    variance += _unmodelled_variance(corrected, shares, values, kept_share, blocks)
+    variance += _unmodelled_variance(corrected, ground, values, kept_share, blocks)
     values, errors = (
         values * corrected.typical_kg_ha,
         np.sqrt(variance) * corrected.typical_kg_ha,
@@ -144,14 +144,14 @@ def _mass_factor(
 
 
 def _unmodelled_variance(
-    corrected: Corrected, shares: Shares, values: Floats, kept_share: Floats, blocks: Blocks
+    corrected: Corrected, ground: Ground, values: Floats, kept_share: Floats, blocks: Blocks
 ) -> Floats:
     """The errors that neighbouring blocks have in common, which kriging cannot see.
 
     Their sizes are set on simulated fields, as multiples of the correlated error that
     this log shows, so that a quiet sensor gets a small standard error.
     """
-    correlated = np.sqrt(blocks.covariance[0])
+    shares, correlated = ground.shares, np.sqrt(blocks.covariance[0])
     gain_error = shares.total(shares.weight * corrected.gains.error[shares.record])
     gain_error /= np.maximum(shares.total(shares.weight), 1e-9)
     unmeasured = 1 - shifted_copies(shifted_copies(kept_share.clip(0, 1), 0).mean(axis=0), 0).mean(
@@ -160,10 +160,35 @@ def _unmodelled_variance(
     of_gain = ((correlated * DRIFT) ** 2 + gain_error.reshape(values.shape) ** 2) * values**2
     of_edges = unmeasured * (EDGE_ERROR * correlated * error_scale(values, blocks.exponent)) ** 2
     # On an even slope, nine pixels have the variance ⅔ (slope × pixel)².
-    squared_slope = _around(values).var(axis=0) / (2 / 3 * PIXEL_M**2)
-    unseen = corrected.delays.unseen[corrected.track.machine].mean()
-    place_m2 = (PLACE_ERROR_M * correlated) ** 2 + unseen * UNSEEN_DELAY_M**2
-    return of_gain + of_edges + place_m2 * squared_slope
+    around = _around(values)
+    squared_slope = around.var(axis=0) / (2 / 3 * PIXEL_M**2)
+    of_place = (PLACE_ERROR_M * correlated) ** 2 * squared_slope
+    # A poor edge may be real, or the header may have hung over the edge of the crop.
+    shortfall = np.maximum(POOR_EDGE * around.max(axis=0) - values, 0)
+    of_overhang = np.where(grown(np.isnan(values)), shortfall**2, 0.0)
+    return of_gain + of_edges + of_place + of_overhang + _delay_variance(corrected, ground, values)
+
+
+def _delay_variance(corrected: Corrected, ground: Ground, values: Floats) -> Floats | float:
+    """How far the map may be off because a delay that is in doubt displaces it along the passes."""
+    track = corrected.track
+    doubt_m = np.sqrt(np.mean((corrected.delays.doubt_s[track.machine] * track.speed_m_s) ** 2))
+    if not doubt_m:
+        return 0.0
+    reach_m, variance = max(doubt_m, PIXEL_M), np.zeros(values.size)
+    change = _changes_along(values.ravel()[ground.pixels], ground, reach_m)
+    variance[ground.pixels] = (change**2).mean(axis=0) * (doubt_m / reach_m) ** 2
+    return variance.reshape(values.shape)
+
+
+def _changes_along(values: Floats, ground: Ground, reach_m: float) -> Floats:
+    """The change from each mapped pixel to those `reach_m` behind and ahead; 0 off the map."""
+    grid = ground.shares.grid
+    raster = np.full(grid.size, np.nan)
+    raster[ground.pixels] = values
+    centres_m, away_m = grid.centres_m(ground.pixels), reach_m * ground.targets.ahead.T
+    ends = [raster[grid.pixel_of(*(centres_m + side * away_m))] for side in (-1, 1)]
+    return np.nan_to_num(ends - values)
 
 
 def _sharpened(surface: Floats, variance: Floats, ground: Ground, blur: float) -> Floats:
@@ -172,12 +197,7 @@ def _sharpened(surface: Floats, variance: Floats, ground: Ground, blur: float) -
     That lifts poor patches and lowers rich ones. It is taken off as far as it stands out from the
     noise. All arrays are per mapped pixel.
     """
-    grid = ground.shares.grid
-    raster = np.full(grid.size, np.nan)
-    raster[ground.pixels] = surface
-    centres_m, reach_m = grid.centres_m(ground.pixels), BLUR_REACH_M * ground.targets.ahead.T
-    ends = [raster[grid.pixel_of(*(centres_m + side * reach_m))] for side in (-1, 1)]
-    curvature = np.nansum(ends - surface, axis=0)
+    curvature = _changes_along(surface, ground, BLUR_REACH_M).sum(axis=0)
     clear = curvature**2 / (curvature**2 + CLEAR_VARIANCES * variance + 1e-12)
     return surface - blur * curvature * clear
 

@@ -4,13 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...stream.advice import Advice
+from ...stream.advice import Advice, Remedy
 from ...stream.arrays import Floats
 from ...stream.corrections.corrected import Corrected
 from ...stream.corrections.passes.abeam import look_abeam
 from ...stream.corrections.passes.strips import find_crossings
 from ...stream.corrections.passes.widths import PROBE_LINES
 from ...stream.corrections.settings import Threshold, Thresholds
+from ...stream.corrections.windows import median_of
 from ...stream.grid import PIXEL_HA, grown, shifted_copies
 
 NOTABLE_SHARE, NOTABLE_HA = 0.03, 0.2
@@ -19,6 +20,8 @@ SLIVER = 0.06
 """Where less of the ground around is open, that is position error and no missing pass."""
 WHOLE = 0.15
 """A spacing this close to a whole number of headers is one, within position error."""
+STEADY_SHARE = 0.6
+"""The passes are evenly spaced if this share of the spacings lie close to the usual one."""
 
 
 class CoverageWarning(Advice):
@@ -43,45 +46,69 @@ def gap_shares(cut_share: Floats) -> Floats:
 
 
 def describe_gaps(corrected: Corrected, gap_share: Floats, cut_share: Floats, filled: bool) -> Gaps:
-    """Waterways and grass strips are gaps too. Only those that look like passes get a warning."""
+    """The gaps' area, with a warning if they look like missing passes or too narrow a width.
+
+    Waterways and grass strips are gaps too, and draw none.
+    """
     gap_ha, cut_ha = gap_share.sum() * PIXEL_HA, cut_share.sum() * PIXEL_HA
-    if gap_ha < max(NOTABLE_HA, NOTABLE_SHARE * cut_ha):
-        return Gaps({"filled_ha": Threshold(gap_ha, "estimate")} if filled else {}, ())
     thresholds = {"filled_ha" if filled else "gap_ha": Threshold(gap_ha, "estimate")}
+    if gap_ha < max(NOTABLE_HA, NOTABLE_SHARE * cut_ha):
+        return Gaps(thresholds if filled else {}, ())
     found = f"{gap_ha:.1f} ha between the passes has no log"
     if filled:
-        return Gaps(
-            thresholds,
-            (CoverageWarning(f"{found}. It was filled in, and counts in the area and mass."),),
-        )
-    if not corrected.track.in_order or _missing_share(corrected) < NOTABLE_SHARE:
+        fact = f"{found}. It was filled in, and counts in the area and mass."
+        return Gaps(thresholds, (CoverageWarning(fact),))
+    if not corrected.track.in_order:
         return Gaps(thresholds, ())
-    advice = (
-        "The area and mass leave it out. Add the missing log, or give --fill-gaps; or --width-m, "
-        "if the header is wider than logged."
+    spaces = _spaces(corrected)
+    fill = Remedy("If their log is lost", "fill_gaps", True)
+    if (header_m := _wider_header_m(corrected, spaces)) is not None:
+        fact = (
+            f"The logged width of {median_of(corrected.widths.full_m):.1f} m seems too narrow: the "
+            f"passes lie a steady {header_m:.1f} m apart. The yields are then too high and the "
+            "area too small, unless another machine cut the passes between."
+        )
+        fill = fill._replace(condition="If another did, and its log is lost")
+        wider = Remedy("If the header is that wide", "width_m", header_m)
+        return Gaps(thresholds, (Advice(fact, wider, fill),))
+    if _missing_share(spaces) < NOTABLE_SHARE:
+        return Gaps(thresholds, ())
+    fact = (
+        f"Passes seem to be missing, unless strips were left uncut: {found}. The area and mass "
+        "leave it out until the log of those passes is added."
     )
-    return Gaps(
-        thresholds,
-        (
-            CoverageWarning(
-                f"Passes seem to be missing, unless strips were left uncut: {found}. {advice}"
-            ),
-        ),
-    )
+    return Gaps(thresholds, (CoverageWarning(fact, fill),))
 
 
-def _missing_share(corrected: Corrected) -> float:
-    """The ground of missing passes over the ground cut.
-
-    A missing pass leaves a gap of a whole number of headers between parallel passes. Some other
-    gaps have such a width by chance, and that share is taken off.
-    """
+def _spaces(corrected: Corrected) -> Floats:
+    """A sample of the distances between adjoining passes, in working widths."""
     track, cutting = corrected.track, corrected.footprints.swath_m > 0
     header_m = corrected.widths.full_m * (1 - corrected.overlap.usual)
     crossings = find_crossings(track, header_m, 2 * header_m, cutting, max_lines=PROBE_LINES)
     abeam = look_abeam(crossings, cutting, 2 * header_m, track.when_s)
     spaces = (abeam.spacing_m / header_m[:, None])[cutting]
-    spaces = spaces[np.isfinite(spaces)]
+    return spaces[np.isfinite(spaces)]
+
+
+def _wider_header_m(corrected: Corrected, spaces: Floats) -> float | None:
+    """The header that a lone machine's steady, wide spacing points to, if its width was logged."""
+    usual, is_logged = median_of(spaces), "width_m" not in corrected.widths.thresholds
+    if corrected.track.machine[0] != corrected.track.machine[-1] or not is_logged:
+        return None
+    if not usual > 1 + WHOLE or np.mean(np.abs(spaces / usual - 1) < WHOLE) < STEADY_SHARE:
+        return None
+    widening = usual * (1 - corrected.overlap.usual)
+    # A monitor is mostly set to the wrong number of rows, and drivers overlap a little.
+    widening = round(widening) if abs(round(widening) / widening - 1) < SLIVER else widening
+    return round(widening * median_of(corrected.widths.full_m), 2)
+
+
+def _missing_share(spaces: Floats) -> float:
+    """The ground of missing passes over the ground cut.
+
+    A missing pass leaves a gap of a whole number of headers between parallel passes. Some other
+    gaps have such a width by chance, and that share is taken off.
+    """
     whole = np.abs(spaces - spaces.round()) < WHOLE
     missing = (spaces.round() - 1) * (whole - 2 * WHOLE) / (1 - 2 * WHOLE)
     return float(missing.sum() / max(len(spaces), 1))

@@ -22,7 +22,7 @@ from .passes.abeam import look_abeam
 from .passes.ends import IN_CROP, trim_pass_ends
 from .passes.overlap import Overlap, correct_overlap
 from .passes.strips import find_crossings
-from .passes.widths import find_widths
+from .passes.widths import find_widths, with_header
 from .passes.zeros import judge_zeros
 from .removal import mark, outside_limits, unusable
 from .settings import SKIPPABLE, CorrectionSettings
@@ -48,7 +48,14 @@ def _delay(field: Corrected, log: Log, settings: CorrectionSettings) -> Correcte
     typical_kg_m = field.typical_kg_ha * width_m / 10_000
     fixed_s = np.array(settings.delays_s(log.machine_names), float)
     delays = find_delays(
-        track, field.abeam, flow_kg_s, typical_kg_m, field.kept, field.turning, fixed_s
+        track,
+        field.abeam,
+        flow_kg_s,
+        typical_kg_m,
+        field.kept,
+        field.turning,
+        fixed_s,
+        log.machine_names,
     )
     flow = move_flow(track, logged_kg_ha, flow_kg_s, width_m, delays.delay_s, delays.ahead_s)
     return field.updated(flow.removed, delays=delays, flow=flow)
@@ -88,7 +95,13 @@ def _overlap(field: Corrected, log: Log, settings: CorrectionSettings) -> Correc
 def _ends(field: Corrected, log: Log, settings: CorrectionSettings) -> Corrected:
     in_pass = _in_pass(field)
     ends = trim_pass_ends(
-        field.track, field.yield_kg_ha, field.typical_kg_ha, in_pass, field.kept, settings
+        field.track,
+        field.abeam,
+        field.yield_kg_ha,
+        field.typical_kg_ha,
+        in_pass,
+        field.kept,
+        settings,
     )
     swath_m = np.where(ends.outside_crop & (in_pass | field.turning), 0.0, field.swath_m)
     return field.updated(ends.removed, ends.thresholds, swath_m=swath_m)
@@ -96,7 +109,8 @@ def _ends(field: Corrected, log: Log, settings: CorrectionSettings) -> Corrected
 
 def _mixing(field: Corrected, log: Log, settings: CorrectionSettings) -> Corrected:
     relative = field.relative_yield(field.kept)
-    mixing = correct_mixing(field.track, field.abeam, field.passes, relative, _in_pass(field))
+    swath_m, speed_m_s = field.swath_m * _in_pass(field), field.flow.speed_m_s
+    mixing = correct_mixing(field.track, field.abeam, field.passes, relative, swath_m, speed_m_s)
     return field.updated(thresholds=mixing.thresholds, mixing=mixing)
 
 
@@ -158,6 +172,8 @@ def correct(
 def _run_steps(
     log: Log, track: Track, reasons: Reasons, settings: CorrectionSettings, threads: int
 ) -> Corrected:
+    if settings.width_m is not None:
+        log = with_header(log, track, settings.width_m)
     field = _as_logged(log, track, reasons, settings, threads)
     for name, step in STEPS.items():
         if name not in field.skipped:
@@ -192,7 +208,7 @@ def _as_logged(
         cutting=track.header_down,
         swath_m=widths.logged_m,
         delays=Delays.none(machines),
-        flow=MovedFlow.as_logged(logged_kg_ha),
+        flow=MovedFlow.as_logged(track, logged_kg_ha),
         overlap=Overlap.none(widths.logged_m),
         mixing=Mixing.none(len(track)),
         gains=Gains.none(machines, len(track)),

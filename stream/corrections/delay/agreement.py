@@ -68,8 +68,8 @@ class Agreement:
         self._tick = (middle_s[records] + _until_abeam_s(track, records)) / TICK_S
         usual_kg_s = running_median(middle_s, flow_kg_s, 2.2 * interval_s, np.isfinite(flow_kg_s))
         calm_kg_s = np.clip(flow_kg_s, (1 - SPIKE) * usual_kg_s, (1 + SPIKE) * usual_kg_s)
-        self._flow_kg_s = on_ticks(track, middle_s, calm_kg_s, interval_s)
-        typical_kg_s = on_ticks(track, middle_s, track.speed_m_s * typical_kg_m, interval_s)
+        self._flow_kg_s = on_ticks(middle_s, track.interval_s, calm_kg_s)
+        typical_kg_s = on_ticks(middle_s, track.interval_s, track.speed_m_s * typical_kg_m)
         self._typical_kg_s = typical_kg_s[np.rint(self._tick).astype(np.intp)]
 
     def at(self, places: Indices) -> "Agreement":
@@ -147,14 +147,14 @@ def _until_abeam_s(track: Track, records: Indices) -> Floats:
     return np.clip(until_s, -interval_s, interval_s)
 
 
-def on_ticks(track: Track, middle_s: Floats, rate: Floats, interval_s: float) -> Floats:
+def on_ticks(middle_s: Floats, interval_s: Floats, rate: Floats) -> Floats:
     """A rate on an even clock, smoothed so that no shift gains by averaging more noise."""
     known = np.isfinite(rate)
     tick = np.rint(middle_s[known] / TICK_S).astype(np.intp)
     ticks = int(middle_s[-1] / TICK_S) + 50
-    sigma = max(SMOOTHING_S, 0.6 * interval_s) / TICK_S
+    sigma = max(SMOOTHING_S, 0.6 * median_of(interval_s)) / TICK_S
     kernel = np.exp(-0.5 * (np.arange(-int(3 * sigma), int(3 * sigma) + 1) / sigma) ** 2)
-    weight_s = track.interval_s[known]
+    weight_s = interval_s[known]
     total, covered_s = (
         np.convolve(np.bincount(tick, amount, ticks), kernel / kernel.sum(), "same")
         for amount in (rate[known] * weight_s, weight_s)

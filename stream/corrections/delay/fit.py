@@ -47,54 +47,65 @@ ALIKE_AFTER_ONSET_S = 2.0
 """How far they do once the time that each takes to fill at a pass's start is taken off."""
 
 
+class Scan(NamedTuple):
+    """How one machine's passes agree with their neighbours as its flow is shifted."""
+
+    disagreement: Floats
+    """The mean relative difference at each of `SHIFTS_S`."""
+    shift_s: float
+    """The shift with the least disagreement."""
+    depth: float
+    """The depth of that minimum, in standard errors."""
+
+
 class DelayFit(NamedTuple):
-    """By machine."""
+    """Arrays have an entry per machine."""
 
     delay_s: Floats
     error_s: Floats
     clear: Flags
-    curves: dict[int, Floats]
-    """The disagreement at each of `SHIFTS_S`, for the machines with enough adjoining passes."""
-    minima: dict[int, tuple[float, float]]
-    """The shift at each curve's minimum, and its depth in standard errors."""
+    """Whether the delay is well measured, and clearly better than none."""
 
 
-def fit_delays(agreement: Agreement, fixed_s: Floats, onsets_s: Floats) -> DelayFit:
-    """Scan for a common shift, then for each machine's with the others held; then refine."""
+def scan_delays(agreement: Agreement, fixed_s: Floats) -> dict[int, Scan]:
+    """Scan for a common shift, and then for each machine's with the others held.
+
+    Machines with a delay in `fixed_s`, or with too few adjoining passes, get no scan.
+    """
     places = {
         machine: np.flatnonzero((agreement.machine == machine).any(axis=0))
         for machine in np.flatnonzero(np.isnan(fixed_s)).tolist()
     }
-    free = np.array([each for each, own in places.items() if len(own) >= MIN_PLACES], np.intp)
-    delays_s, errors_s = np.nan_to_num(fixed_s), np.full(len(fixed_s), np.inf)
-    if len(free) == 0:
-        return DelayFit(delays_s, errors_s, np.zeros(len(fixed_s), bool), {}, {})
+    free = [machine for machine, own in places.items() if len(own) >= MIN_PLACES]
+    delays_s = np.nan_to_num(fixed_s)
 
-    def scan(machines: Indices | int, among: Agreement) -> tuple[Floats, float]:
+    def scan(machines: list[int], among: Agreement) -> Scan:
         tried_s = np.tile(delays_s, (len(SHIFTS_S), 1))
         tried_s.T[machines] = SHIFTS_S
         by_tile, logged = among.curves(tried_s, NO_SHIFT)
         curve, possible = by_tile.sum(axis=1), logged >= min(LEAST_LOGGED, logged.max())
         best = int(np.argmin(np.where(possible, curve, np.inf)))
         delays_s[machines] = SHIFTS_S[best]
-        return curve, minimum_depth(by_tile, best, possible)
+        return Scan(curve, SHIFTS_S[best].item(), minimum_depth(by_tile, best, possible))
 
     if len(free) > 1:
         scan(free, agreement)
-    curves, minima, deep = {}, {}, np.zeros(len(fixed_s), bool)
-    for machine in free.tolist():
-        curves[machine], depth = scan(machine, agreement.at(places[machine]))
-        minima[machine], deep[machine] = (delays_s[machine].item(), depth), depth > DEEP
-    # A machine without a minimum of its own stays as logged, and must not sway the others.
-    delays_s[free], free = delays_s[free] * deep[free], free[deep[free]]
+    return {machine: scan([machine], agreement.at(places[machine])) for machine in free}
+
+
+def refine_delays(
+    agreement: Agreement, start_s: Floats, free: Indices, onsets_s: Floats
+) -> DelayFit:
+    """Refine the delays of the `free` machines together, with the others held at `start_s`."""
+    delays_s, errors_s = start_s.copy(), np.full(len(start_s), np.inf)
     if len(free) == 0:
-        return DelayFit(delays_s, errors_s, deep, curves, minima)
-    delays_s[free], errors_s[free], evidence = _refine(agreement, delays_s, free, onsets_s[free])
+        return DelayFit(delays_s, errors_s, np.zeros(len(start_s), bool))
+    delays_s[free], errors_s[free], evidence = _newton(agreement, delays_s, free, onsets_s[free])
     bounded = (delays_s > SHIFTS_S[0] + 0.5) & (delays_s < SHIFTS_S[-1] - 0.5)
     # The delays were fitted together, so they stand or fall together.
     clear = bounded & (errors_s < ALIKE_S) & (evidence > CLEAR**2 + 2 * (len(free) - 1))
     clear &= _gain_over_none(agreement, delays_s, free) > BETTER
-    return DelayFit(delays_s, errors_s, clear, curves, minima)
+    return DelayFit(delays_s, errors_s, clear)
 
 
 def _gain_over_none(agreement: Agreement, delays_s: Floats, free: Indices) -> float:
@@ -131,7 +142,7 @@ def _significance(rise: Floats) -> float:
     return float(np.sign(t) * np.sqrt((freedom - 0.5) * np.log1p(t**2 / freedom)))
 
 
-def _refine(
+def _newton(
     agreement: Agreement, start_s: Floats, free: Indices, onsets_s: Floats
 ) -> tuple[Floats, Floats, float]:
     """Newton's method on all free delays: the delays, their errors, and χ² against no delay.

@@ -1,5 +1,6 @@
 """The grain flow as a signal in time, and moving it back to where the grain was cut."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -42,17 +43,19 @@ def rebuild_flow(track: Track, yield_kg_ha: Floats, width_m: Floats, wet_kg_s: F
 
 
 class MovedFlow(NamedTuple):
-    """Per record of the track."""
+    """Arrays have an entry per record of the track."""
 
     yield_kg_ha: Floats
     """The moved flow over the logged width and the speed, before overlap and gain."""
+    speed_m_s: Floats
+    """The speed that this yield was computed with."""
     ahead_s: Floats
     """How far ahead of its position the record's ground lies, in seconds of travel."""
     removed: Removed
 
     @classmethod
-    def as_logged(cls, yield_kg_ha: Floats) -> "MovedFlow":
-        return cls(yield_kg_ha, np.broadcast_to(0.0, len(yield_kg_ha)), {})
+    def as_logged(cls, track: Track, yield_kg_ha: Floats) -> "MovedFlow":
+        return cls(yield_kg_ha, track.speed_m_s, np.broadcast_to(0.0, len(track)), {})
 
 
 def move_flow(
@@ -67,17 +70,20 @@ def move_flow(
 
     `delay_s` and `ahead_s`, the footprints' offset where there is no delay, are by machine.
     """
-    ahead_s, rate_ha_s = ahead_s[track.machine], np.full(len(track), np.nan)
-    for machine in np.intersect1d(np.flatnonzero(delay_s), track.machine).tolist():
-        own = track.machine == machine
-        ahead_s[own] = remainder_s = _remainder_s(track, own, delay_s[machine].item())
-        rate_ha_s[own] = _ground_ha_s(track, width_m, remainder_s)[own]
+    ahead_s, time_s = ahead_s[track.machine], track.time_s
+    for machine in np.flatnonzero(delay_s).tolist():
+        if (own := track.machine == machine).any():
+            ahead_s[own] = _remainder_s(track, own, delay_s[machine].item())
     moved = (delay_s[track.machine] != 0) & track.followed
     if not moved.any():
-        return MovedFlow(logged_kg_ha, ahead_s, {})
+        return MovedFlow(logged_kg_ha, track.speed_m_s, compact(ahead_s), {})
+    even_m_s = running_mean(time_s, track.speed_m_s, SPEED_MIXING_S, np.ones(len(track), bool))
+    even_m_s = np.interp(time_s + ahead_s, time_s, even_m_s)
+    rate_ha_s = np.where(even_m_s > MOVING_M_S, even_m_s * width_m / 10_000, np.nan)
     later_kg_s = _flow_later(track, flow_kg_s, delay_s[track.machine] + ahead_s)
     return MovedFlow(
         np.where(moved, later_kg_s / rate_ha_s, logged_kg_ha),
+        np.where(moved, even_m_s, track.speed_m_s),
         compact(ahead_s),
         {
             Reason.FLOW_NOT_LOGGED: moved & np.isnan(later_kg_s),
@@ -86,19 +92,24 @@ def move_flow(
     )
 
 
-def _ground_ha_s(track: Track, width_m: Floats, ahead_s: float = 0.0) -> Floats:
-    """The rate of cutting, evened out as the machine evens out the grain; NaN at a standstill."""
-    even_m_s = running_mean(
-        track.time_s, track.speed_m_s, SPEED_MIXING_S, np.ones(len(track), bool)
-    )
-    even_m_s = np.interp(track.time_s + ahead_s, track.time_s, even_m_s)
-    return np.where(even_m_s > MOVING_M_S, even_m_s * width_m / 10_000, np.nan)
+def running_total(track: Track, rate: Floats) -> Callable[[Floats], Floats]:
+    """The integral of a rate up to any time. It stands still during gaps in the log."""
+    amount = rate * track.interval_s
+    total = np.cumsum(amount)
+    bounds_s = np.column_stack([_start_s(track), track.time_s]).ravel()
+    at_bounds = np.column_stack([total - amount, total]).ravel()
+    return lambda time_s: np.interp(time_s, bounds_s, at_bounds)
+
+
+def _start_s(track: Track) -> Floats:
+    """When each record's interval began: a hair late, so that the intervals never overlap."""
+    return track.time_s - 0.999 * track.interval_s
 
 
 def _remainder_s(track: Track, own: Flags, delay_s: float) -> float:
     """What is left of a delay after whole records.
 
-    Readings move by whole records, which neither blurs them nor smears a spike; the footprints
+    Readings move by whole records, which neither blurs them nor smears a spike. The footprints
     take up the rest.
     """
     interval_s = median_of(track.interval_s[own])
@@ -106,22 +117,18 @@ def _remainder_s(track: Track, own: Flags, delay_s: float) -> float:
 
 
 def _flow_later(track: Track, flow_kg_s: Floats, later_s: Floats) -> Floats:
-    """Each record's mean flow over its interval, so much later; NaN across a gap in the log."""
-    known = np.isfinite(flow_kg_s)
-    bounds_s = np.column_stack([track.time_s - 0.999 * track.interval_s, track.time_s]).ravel()
+    """Each record's mean flow over its interval, `later_s` later; NaN across a gap in the log."""
+    known, start_s = np.isfinite(flow_kg_s), _start_s(track)
 
-    def total(rate: Floats) -> Floats:
-        amount = rate * track.interval_s
-        running = np.cumsum(amount)
-        at_bounds = np.column_stack([running - amount, running]).ravel()
-        start, end = bounds_s[::2] + later_s, bounds_s[1::2] + later_s
-        return np.interp(end, bounds_s, at_bounds) - np.interp(start, bounds_s, at_bounds)
+    def amount(rate: Floats) -> Floats:
+        total = running_total(track, rate)
+        return total(track.time_s + later_s) - total(start_s + later_s)
 
-    known_s = total(known.astype(np.float64))
+    known_s = amount(known.astype(np.float64))
     first, last = stretch_ends(track.starts_run)
     middle_s = track.time_s - track.interval_s / 2 + later_s
-    in_run = (middle_s > bounds_s[::2][first]) & (middle_s < track.time_s[last])
+    in_run = (middle_s > start_s[first]) & (middle_s < track.time_s[last])
     enough = in_run & (known_s > 0.5 * track.interval_s)
-    mean_kg_s = total(np.where(known, flow_kg_s, 0.0)) / np.where(enough, known_s, np.nan)
+    mean_kg_s = amount(np.where(known, flow_kg_s, 0.0)) / np.where(enough, known_s, np.nan)
     # Sums leave rounding errors, and a zero must stay a zero.
     return np.round(mean_kg_s, 7)

@@ -1,13 +1,15 @@
 """Mixing: grain spreads out on its way through the machine, and some goes round a second time.
 
-So the flow trails behind every change in the rate of cutting. After the worst of a pass's start is
-removed, yields still read several percent low for 10 to 20 s, and likewise after speeding up:
+Once the delay is taken off, a reading still holds grain that was cut seconds before and after. So
+yields read low for 10 to 20 s into a pass, and likewise after speeding up. With R the area cut per
+second, which the track gives, and Rₖ its mean over a window of time near the record:
 
-    ln(yield / true yield) = −a · exp(−t / τ) + b · ln(recent speed / speed)
+    ln(yield / true yield) = Σ wₖ (Rₖ / R − 1)
 
-where t is the time since the pass's start. a, b and τ are fitted to the differences between
-adjoining passes, which start at opposite ends and change speed at different places. A term is
-applied only if the log shows it clearly.
+The weights wₖ are the shares of the grain that come from each window. They are fitted to the
+differences between adjoining passes, which start at opposite ends and change speed at different
+places. Monitors treat a pass's ends in their own ways, so the time outside the crop has a second
+set of weights. Nothing is applied unless the log shows the effect clearly.
 """
 
 from typing import NamedTuple
@@ -20,24 +22,26 @@ from ..passes.seams import LEAST_YIELD
 from ..passes.strips import PARALLEL_COSINE
 from ..settings import Threshold, Thresholds
 from ..track.model import Track
-from ..windows import changes, running_mean, stretch_ends
-from .flow import MOVING_M_S
+from ..windows import changes, stretch_ends
+from .flow import running_total
 
-FILL_TIMES_S = (4.0, 8.0, 16.0)
-"""The values of τ that are tried: from a quick machine to one whose returns are heavy."""
-RECENT_S = 6.0
-"""The recent speed is the mean over twice this time before the record."""
-CLEAR = 3.0
-"""Standard errors by which a term must differ from none."""
-LARGEST = 0.25
-"""As a log ratio: of a correction, and of a difference in the fit. More is a fault, not mixing."""
-MAX_RECORDS, MIN_SEAMS = 20_000, 12
-"""In the fit. More records add no precision that matters; fewer seams give no standard error."""
+WINDOW_EDGES_S = np.array([-30.0, -9.0, 0.0, 6.0])
+"""The windows hold the grain of the returns elevator, slow grain and quick grain."""
+PRIOR_SD = np.repeat([0.3, 0.15], 3)
+"""The prior standard deviations of the weights, and of their changes outside the crop."""
+CLEAR_CHI2 = 16.8
+"""Six weights that are truly 0 give a larger χ² in one log of a hundred."""
+LARGEST = 0.3
+"""The largest correction, and the largest residual in the fit, as a log ratio. More is a fault."""
+MAX_RECORDS = 20_000
+"""A larger log is sampled for the fit, since more records add no precision that matters."""
+MIN_SEAMS = 12
+"""Fewer seams give no standard error."""
 
 
 class Mixing(NamedTuple):
     yield_factor: Floats
-    """Per record of the track."""
+    """What each record's yield is multiplied by."""
     thresholds: Thresholds
 
     @classmethod
@@ -46,9 +50,18 @@ class Mixing(NamedTuple):
 
 
 def correct_mixing(
-    track: Track, abeam: Abeam, passes: Indices, relative_yield: Floats, in_crop: Flags
+    track: Track,
+    abeam: Abeam,
+    passes: Indices,
+    relative_yield: Floats,
+    swath_m: Floats,
+    speed_m_s: Floats,
 ) -> Mixing:
-    """`relative_yield` is over the typical, and NaN for a removed record."""
+    """Fit the weights to the seams, and give each record's correction.
+
+    `relative_yield` is over the typical yield, and NaN for a removed record. `swath_m` is 0 between
+    passes. `speed_m_s` is the speed that the yields were computed with.
+    """
     log_yield = np.log(np.where(relative_yield > LEAST_YIELD, relative_yield, np.nan))
     sample = np.arange(0, len(track), len(track) // MAX_RECORDS + 1)
     steps = log_yield[sample, None] - np.append(log_yield, np.nan)[abeam.neighbour[sample]]
@@ -59,71 +72,68 @@ def correct_mixing(
     if len(seams) < MIN_SEAMS:
         return Mixing.none(len(track))
     group = 2 * seam + (passes[record] == low)
-
     size = np.bincount(group).clip(1)
 
     def centred(values: Floats) -> Floats:
-        """A step all along a seam is a treated strip or a gain."""
+        """A step all along a seam is a treated strip or a gain, so its mean is taken off."""
         return values - (np.bincount(group, values) / size)[group]
 
-    response = centred(np.clip(centred(steps[row, side]), -LARGEST, LARGEST))
-    since_s, after_turn = _since_start_s(track, in_crop)
-    speed_term = _speed_term(track)
-
-    def filling(fill_s: float, rows: Indices | slice) -> Floats:
-        # A run that goes straight on may follow a gap in the log, with the machine still full.
-        lacking, turned = -np.exp(-since_s[rows] / fill_s), after_turn[rows]
-        return np.array([lacking * turned, lacking * ~turned])
-
-    by_speed = centred(speed_term[record] - speed_term[other])
-
-    def terms(fill_s: float) -> Floats:
-        return np.array([*map(centred, filling(fill_s, record) - filling(fill_s, other)), by_speed])
-
-    fits = {fill_s: _Fit(terms(fill_s), response) for fill_s in FILL_TIMES_S}
-    fill_s = min(fits, key=lambda each: fits[each].residual @ fits[each].residual)
-    weights = fits[fill_s].clear_weights(seam)
+    terms = _terms(track, swath_m, speed_m_s)
+    differences = np.array([centred(term[record] - term[other]) for term in terms])
+    weights = _clear_weights(differences, centred(steps[row, side]), seam)
     if not weights.any():
         return Mixing.none(len(track))
-    error = weights[:2] @ filling(fill_s, slice(None)) + weights[2] * speed_term
-    error = error.clip(-LARGEST, LARGEST)
-    thresholds = {"fill_time_s": Threshold(fill_s, "estimate")} if weights[:2].any() else {}
-    return Mixing(np.exp(-np.where(np.isfinite(relative_yield), error, 0.0)), thresholds)
+    kept = np.isfinite(relative_yield)
+    error = (weights.astype(terms.dtype) @ terms).clip(-LARGEST, LARGEST)
+    factor = np.exp(-np.where(kept, error, 0), dtype=np.float64)
+    mean_pct = 100 * (factor[kept].mean() - 1)
+    return Mixing(factor, {"mixing_correction_pct": Threshold(float(mean_pct), "estimate")})
 
 
-def _since_start_s(track: Track, in_crop: Flags) -> tuple[Floats, Flags]:
-    """The time since the machine entered the crop, and whether it had turned before that."""
-    starts = changes(in_crop) | track.starts_run
-    first, _ = stretch_ends(starts)
-    last_in_crop = np.maximum.accumulate(np.where(in_crop, np.arange(len(track)), 0))[first - 1]
-    straight_on = (track.heading[first] * track.heading[last_in_crop].conj()).real > PARALLEL_COSINE
-    return track.time_s - track.time_s[first], ~straight_on
+def _terms(track: Track, swath_m: Floats, speed_m_s: Floats) -> Floats:
+    """A row of Rₖ / R − 1 for each window, then one of the part due to the pass's ends."""
+    in_crop, middle_s = swath_m > 0, track.time_s - track.interval_s / 2
+
+    def window_means(rate: Floats) -> np.ndarray:
+        total = running_total(track, rate)
+        amounts = np.diff([total(middle_s + edge_s) for edge_s in WINDOW_EDGES_S], axis=0)
+        return (amounts / np.diff(WINDOW_EDGES_S)[:, None]).astype(np.float32)
+
+    share_in_crop = window_means(in_crop.astype(np.float64))
+    own_m2_s = np.maximum(speed_m_s * swath_m, 1e-3, dtype=np.float32)
+    within = (window_means(track.speed_m_s * swath_m) / own_m2_s - share_in_crop).clip(-1, 1)
+    outside = (share_in_crop - 1) * ~_resumed(track, in_crop)
+    return np.vstack([within + outside, outside])
 
 
-def _speed_term(track: Track) -> Floats:
-    every = np.ones(len(track), bool)
-    recent_m_s = running_mean(track.time_s, track.speed_m_s, RECENT_S, every, -RECENT_S)
-    ratio = np.fmax(recent_m_s, MOVING_M_S) / np.maximum(track.speed_m_s, MOVING_M_S)
-    return np.clip(np.log(ratio), -2 * LARGEST, 2 * LARGEST)
+def _resumed(track: Track, in_crop: Flags) -> Flags:
+    """The stretches that go straight on after a gap in the log, so the machine may be full."""
+    first, _ = stretch_ends(changes(in_crop) | track.starts_run)
+    starts = np.flatnonzero(track.starts_run & in_crop)[1:]
+    cutting = np.flatnonzero(in_crop)
+    before = cutting[np.searchsorted(cutting, starts) - 1]
+    straight_on = np.zeros(len(track), bool)
+    turn = track.heading[starts] * track.heading[before].conj()
+    straight_on[starts] = turn.real > PARALLEL_COSINE
+    return straight_on[first]
 
 
-class _Fit:
-    """Least squares."""
+def _clear_weights(terms: Floats, response: Floats, seam: Indices) -> Floats:
+    """The weights by robust ridge regression, or zeros unless together they are clearly not 0.
 
-    def __init__(self, terms: Floats, response: Floats) -> None:
-        self._terms = terms
-        self._inverse = np.linalg.pinv(terms @ terms.T, hermitian=True, rcond=1e-8)
-        self._weights = self._inverse @ (terms @ response)
-        self.residual = response - self._weights @ terms
-
-    def clear_weights(self, seam: Indices) -> Floats:
-        """With 0 for each that is not clearly above 0.
-
-        The standard errors take each seam as one observation, since errors run on along a pass.
-        """
-        scores = np.array([np.bincount(seam, term * self.residual) for term in self._terms])
-        error = np.linalg.norm(self._inverse @ scores, axis=1)
-        # A term that rests on a seam or two fits them exactly, and its error would seem to be 0.
-        leverage = np.array([np.bincount(seam, term**2) for term in self._terms])
-        widespread = leverage.max(axis=1) < leverage.sum(axis=1) / 3
-        return np.where(widespread & (self._weights > CLEAR * error), self._weights, 0.0)
+    Errors run on along a pass, so the noise is measured with each seam as one observation.
+    """
+    products, weights = terms @ terms.T, np.zeros(len(terms))
+    variance = np.inf
+    for _ in range(5):
+        residual = (response - weights @ terms).clip(-LARGEST, LARGEST)
+        scores = np.array([np.bincount(seam, term * residual) for term in terms])
+        by_seam = (scores**2).sum() / max(np.trace(products), 1e-9)
+        # Each pair of records is seen from both sides, so it counts half at most.
+        variance = max(by_seam, 2 * residual.var(), 1e-9)
+        ridge = np.diag(variance / PRIOR_SD**2)
+        weights += np.linalg.solve(products + ridge, scores.sum(axis=1) - ridge @ weights)
+    # An effect that rests on a seam or two is a fault of those passes.
+    explained = np.bincount(seam, (weights @ terms) ** 2)
+    is_widespread = explained.max() < explained.sum() / 3
+    return weights * (is_widespread and explained.sum() > CLEAR_CHI2 * variance)

@@ -23,8 +23,6 @@ LEAST_DELAY_S = 5.0
 """A machine without any delay takes up to this long to fill halfway."""
 STEADY_S = 2.5
 """A delay is the same on every pass: half of the lags lie within this of their median."""
-ERROR_S = 2.0
-"""The standard error of such a delay: how far drivers differ in lowering the header."""
 
 
 class PassTiming(NamedTuple):

@@ -6,7 +6,7 @@ flow F and rate of cutting R = speed × width, each over its median, the delay d
     Σ ρ(ΔF(t + d) − ΔR(t)) − ρ(ΔF(t + d)),    ρ(x) = ln(1 + x² / `NOISE`²)
 
 On real logs this lies about 2 s from the delay that adjoining passes show: drivers also slow down
-for a heavy crop, and a lag in the positions goes unseen. So it serves as a first guess only.
+for a heavy crop, and a lag in the positions goes unseen. So it is only one sign among others.
 """
 
 import numpy as np
@@ -23,21 +23,27 @@ NOISE = 0.15
 """Of the usual flow: how much it changes in that time for other causes."""
 SPELL_S = 60.0
 """Spells this long share no change of speed, so their errors are independent."""
+TICK_STRIDE, MAX_TICKS = 4, 20_000
+"""The smoothed flow is sampled every 2 s, for 11 hours at most. More adds only time."""
 
 
 def time_speed_changes(
     track: Track, flow_kg_s: Floats, width_m: Floats, own: Flags
 ) -> tuple[float, float]:
-    """The delay of one machine's `own` records, and its minimum's depth in standard errors."""
-    middle_s, interval_s = track.time_s - track.interval_s / 2, median_of(track.interval_s[own])
+    """The delay of one machine's `own` records, and its minimum's depth in standard errors.
+
+    Only the changes of `width_m` matter, so anything in proportion to it will do.
+    """
+    interval_s = track.interval_s[own]
+    middle_s = track.time_s[own] - interval_s / 2
     span, shifts = round(CHANGE_S / TICK_S), (SHIFTS_S / TICK_S).astype(np.intp)
 
     def changes_of(rate: Floats) -> Floats:
-        even = on_ticks(track, middle_s, np.where(own, rate, np.nan), interval_s)
+        even = on_ticks(middle_s - middle_s[0], interval_s, rate[own])
         return (even[span:] - even[:-span]) / median_of(even[even > 0])
 
     by_speed = changes_of(track.speed_m_s * width_m * track.header_down)
-    ticks = np.flatnonzero(np.isfinite(by_speed))
+    ticks = np.flatnonzero(np.isfinite(by_speed))[::TICK_STRIDE][:MAX_TICKS]
     spell = np.unique(ticks // (SPELL_S / TICK_S), return_inverse=True)[1]
     by_flow = np.append(changes_of(flow_kg_s), np.full(np.ptp(shifts), np.nan))
 

@@ -13,9 +13,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import Floats
+from ...arrays import Flags, Floats
 from ..passes.seams import DEPTH, Seams
-from ..windows import median_of
+from .strip_levels import strip_levels
 
 LOG_RATIOS = np.arange(-0.8, 0.801, 0.0025)
 """The values of g that are tried: up to one sensor reading twice the other."""
@@ -32,6 +32,10 @@ SLOPE_WEIGHTS = (
 """The values of β. Where the crop varies smoothly across the passes, its slope is taken off. Where
 each pass has an error of its own, negative weights average several passes on each side."""
 MIN_SEAMS_FOR_SLOPE = 6
+EDGE_SD = 0.03
+"""How much the effect of one treatment differs from strip to strip, as a log ratio."""
+MIN_EDGES = 3
+"""Fewer large steps are odd passes or a change of variety, and no trial."""
 USUAL_SEAM_M, LASTING_SHARE = 300.0, 0.4
 """s holds for a seam of this length. This share of its variance lasts all along a seam, as overlap
 does; the rest falls as 1 / length."""
@@ -70,23 +74,43 @@ class SeamModel:
     """The deviations that this field's seams show where no gain changes."""
 
     def __init__(self, seams: Seams) -> None:
-        own = _longest(seams, seams.sensors[:, 0] == seams.sensors[:, 1])
+        is_own = seams.sensors[:, 0] == seams.sensors[:, 1]
+        own = _longest(seams, is_own)
+        self._outlier, self._levels = _normal(LOG_RATIOS, OUTLIER_SD), None
+        free = _without_gains(seams)
+        self._log_prior = self._fit(free.step, free.length_m)
+        edges = free.step[self._edge_chance(free.step, free.length_m) > 0.5]
+        if len(edges) >= MIN_EDGES:
+            # Steps that show between one sensor's own passes may lie between two sensors too.
+            seen = _normal(np.abs(LOG_RATIOS)[:, None] - np.abs(edges), EDGE_SD) / 2
+            self._outlier = (self._outlier + 3 * seen.mean(axis=1)) / 4
+            self._log_prior = self._fit(free.step, free.length_m)
+        by_share = np.exp(self._log_prior - self._log_prior.max()).sum(axis=0)
         self._slope_weights = SLOPE_WEIGHTS[0]
-        if len(own.step) >= MIN_SEAMS_FOR_SLOPE:
+        if len(edges) >= MIN_EDGES and by_share[1:].sum() > by_share[0]:
+            spread = SPREADS[self._log_prior.max(axis=1).argmax()]
+            self._levels = strip_levels(
+                seams.passes[is_own],
+                seams.step[is_own],
+                max(spread, EDGE_SD) * _widening(seams.length_m[is_own]),
+                float(np.median(np.abs(edges))),
+                int(seams.passes.max()) + 1,
+            )
+        elif len(own.step) >= MIN_SEAMS_FOR_SLOPE:
             self._slope_weights = min(
                 SLOPE_WEIGHTS, key=lambda weight: _capped_size(own.step - own.slopes @ weight)
             )
-        deviations = own.step - own.slopes @ self._slope_weights
-        self._strip_steps = deviations[
-            np.abs(deviations) > max(5 * median_of(abs(deviations)), 0.1)
-        ]
-        fit = self._log_likelihood(deviations[None], own.length_m)[..., 0]
-        self._log_prior = fit + np.log(OUTLIER_SHARE_PRIOR)
+            self._log_prior = self._fit(own.step - own.slopes @ self._slope_weights, own.length_m)
 
     def difference(self, seams: Seams, first: int, second: int, prior: Prior) -> Difference:
+        """The log ratio of two sensors' gains, from the seams between them."""
         own = _longest(seams, (seams.sensors == [first, second]).all(axis=1))
-        steps = _past_odd_passes(own) - own.slopes @ self._slope_weights
-        fit = self._log_likelihood(steps - LOG_RATIOS[:, None], own.length_m)
+        if self._levels is None:
+            steps, explained = _past_odd_passes(own) - own.slopes @ self._slope_weights, False
+        else:
+            by_strips = self._levels[own.passes] @ [1, -1]
+            steps, explained = own.step - np.nan_to_num(by_strips), np.isfinite(by_strips)
+        fit = self._log_likelihood(steps - LOG_RATIOS[:, None], own.length_m, explained)
         fit += self._log_prior[..., None]
         posterior = np.exp(fit - fit.max()).sum(axis=(0, 1))
         # Student's t with two degrees of freedom: calibrations are now and then far off.
@@ -106,24 +130,49 @@ class SeamModel:
             length_m=float(own.length_m.sum()),
         )
 
-    def _log_likelihood(self, deviations: Floats, length_m: Floats) -> Floats:
-        """From (rows, seams) to (spreads, outlier shares, rows)."""
-        outlier = _normal(LOG_RATIOS, OUTLIER_SD)
-        if len(self._strip_steps) > 2:
-            # Steps that show between one sensor's own passes may lie on these seams too.
-            seen = _normal(np.abs(LOG_RATIOS)[:, None] - np.abs(self._strip_steps), 0.03) / 2
-            outlier = (outlier + 3 * seen.mean(axis=1)) / 4
-        outlier = np.interp(deviations, LOG_RATIOS, outlier)
-        widening = np.sqrt(LASTING_SHARE + (1 - LASTING_SHARE) * USUAL_SEAM_M / length_m)
-        share = OUTLIER_SHARES[:, None, None]
-        return np.array(
-            [
-                np.log((1 - share) * _normal(deviations, sd * widening) + share * outlier).sum(
-                    axis=2
-                )
-                for sd in SPREADS
-            ]
-        )
+    def _fit(self, deviations: Floats, length_m: Floats) -> Floats:
+        """The log posterior of each spread and outlier share, from seams without a gain."""
+        fit = self._log_likelihood(deviations[None], length_m)
+        return fit[..., 0] + np.log(OUTLIER_SHARE_PRIOR)
+
+    def _edge_chance(self, deviations: Floats, length_m: Floats) -> Floats:
+        """The chance that each deviation is a strip's edge, under the likeliest s and w."""
+        spread, share = np.unravel_index(self._log_prior.argmax(), self._log_prior.shape)
+        edge = OUTLIER_SHARES[share] * np.interp(deviations, LOG_RATIOS, self._outlier)
+        plain = _normal(deviations, SPREADS[spread] * _widening(length_m))
+        return edge / (edge + (1 - OUTLIER_SHARES[share]) * plain)
+
+    def _log_likelihood(
+        self, deviations: Floats, length_m: Floats, explained: Flags | bool = False
+    ) -> Floats:
+        """Sums (rows, seams) to (spreads, outlier shares, rows).
+
+        `explained` marks the seams from which any strip's edge has been taken off already.
+        """
+        share = np.where(explained, OUTLIER_SHARES[0], OUTLIER_SHARES[:, None, None])
+        outlier = share * np.interp(deviations, LOG_RATIOS, self._outlier)
+        plain = (_normal(deviations, sd * _widening(length_m)) for sd in SPREADS)
+        return np.array([np.log((1 - share) * each + outlier).sum(axis=2) for each in plain])
+
+
+def _without_gains(seams: Seams) -> Seams:
+    """The seams that show the field's own steps.
+
+    These are one sensor's seams, and also two sensors' less their median, if they have several.
+    """
+    step = seams.step.copy()
+    for first, second in np.unique(seams.sensors, axis=0).tolist():
+        if first != second:
+            rows = np.flatnonzero((seams.sensors == [first, second]).all(axis=1))
+            middle = rows[np.argsort(step[rows])[len(rows) // 2]]
+            step[rows] -= step[middle] if len(rows) >= 3 else np.nan
+            step[middle] = np.nan
+    return _longest(seams._replace(step=step), np.isfinite(step))
+
+
+def _widening(length_m: Floats) -> Floats:
+    """How much more the step of a seam of this length scatters than that of a usual one."""
+    return np.sqrt(LASTING_SHARE + (1 - LASTING_SHARE) * USUAL_SEAM_M / length_m)
 
 
 def _past_odd_passes(seams: Seams) -> Floats:

@@ -5,19 +5,20 @@ the gains come from the steps in yield where their passes adjoin. A *sensor* her
 one day.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+from ...advice import Advice, Remedy
 from ...arrays import Flags, Floats, Indices
 from ..log import Log
 from ..passes.abeam import Abeam
 from ..passes.seams import Seams, measure_seams
 from ..settings import CorrectionSettings
 from ..track.model import Track
-from .evidence import BETWEEN_DAYS, BETWEEN_MACHINES, Difference, SeamModel
+from .evidence import BETWEEN_DAYS, BETWEEN_MACHINES, LEAST_DIFFERENCE, Difference, SeamModel
 
 NIGHT_S = 4 * 3_600
 """A longer pause in a machine's log begins a new day. No meal or unloading takes as long."""
@@ -81,15 +82,27 @@ def level_sensors(
     area_m2 = np.bincount(sensor, swath_m * track.step_m).astype(np.float64) + 1e-9
     gain, measured = solve_gains(differences, machine, fixed, area_m2)
     days = _day_shares(machine, len(fixed), area_m2)
-    by_machine = np.where(np.isfinite(fixed), fixed, np.where(days.any(axis=1), days @ gain, 1.0))
+
+    def by_machine(gain: Floats) -> Floats:
+        means = np.where(days.any(axis=1), days @ gain, 1.0)
+        return np.where(np.isfinite(fixed), fixed, means.round(3))
+
+    def gains_if(pair: tuple[int, int], log_ratio: float) -> dict[str, float]:
+        """The machines' gains if this were the true ratio of two sensors."""
+        sure = differences[pair]._replace(log_ratio=log_ratio, error=1e-3, chance_unequal=1.0)
+        others = differences if _is_levelled(differences) else {}
+        gains = by_machine(solve_gains(others | {pair: sure}, machine, fixed, area_m2)[0])
+        return dict(zip(log.machine_names, gains.tolist(), strict=True))
+
+    names = _names(machine, log.machine_names)
     return Gains(
         per_record=gain[sensor],
         error=_errors(differences, area_m2)[sensor],
-        by_machine=np.where(np.isfinite(fixed), fixed, by_machine.round(3)),
+        by_machine=by_machine(gain),
         by_day={m: gain[machine == m].round(3).tolist() for m in set(machine[measured].tolist())},
         sensor=sensor,
         differences=differences,
-        warnings=_lone_seams(differences, gain, area_m2, _names(machine, log.machine_names)),
+        warnings=tuple(_lone_seams(differences, gain, area_m2, machine, names, gains_if)),
     )
 
 
@@ -153,7 +166,7 @@ def solve_gains(
         targets.append(np.log(fixed[each]) * _FIXED_WEIGHT)
     if not rows:
         return np.ones(len(machine)), measured
-    gain = np.exp(np.linalg.lstsq(np.array(rows), np.array(targets))[0].round(9))
+    gain = np.exp(_robust_solution(np.array(rows), np.array(targets), len(differences)).round(9))
     voting = np.unique(machine[measured])
     if len(voting) and np.isnan(fixed[voting]).all():
         # No sensor is known to be the right one. Each machine has a vote, less if it cut little.
@@ -161,6 +174,18 @@ def solve_gains(
         votes = np.minimum(cut_m2, cut_m2.mean() / 2)
         gain[measured] /= np.average(days[voting] @ gain, weights=votes)
     return gain, measured
+
+
+def _robust_solution(rows: Floats, targets: Floats, measured: int) -> Floats:
+    """Least squares in which each of the first `measured` rows loses weight if the rest belie it.
+
+    Where the sensors adjoin in a ring, that finds a seam whose step was a strip or a narrow pass.
+    """
+    weight, solution = np.ones(len(rows)), np.zeros(rows.shape[1])
+    for _ in range(10):
+        solution[:] = np.linalg.lstsq(rows * weight[:, None], targets * weight)[0]
+        weight[:measured] = (1 + (rows @ solution - targets)[:measured] ** 2 / 2) ** -0.5
+    return solution
 
 
 def _errors(differences: Differences, area_m2: Floats) -> Floats:
@@ -188,27 +213,41 @@ def _names(machine: Indices, machine_names: Sequence[str]) -> list[str]:
 
 
 def _lone_seams(
-    differences: Differences, gain: Floats, area_m2: Floats, names: list[str]
-) -> tuple[str, ...]:
-    """One seam cannot tell a sensor's gain from a change of variety along the same line."""
-    warnings = []
+    differences: Differences,
+    gain: Floats,
+    area_m2: Floats,
+    machine: Indices,
+    names: list[str],
+    gains_if: Callable[[tuple[int, int], float], dict[str, float]],
+) -> Iterator[Advice]:
+    """Warnings for large steps on one seam, where a gain looks just like a change of variety.
+
+    A remedy is named only if it changes that step alone. No setting fixes the gain of one day.
+    """
+    applied = {(a, b): abs(np.log(gain[a] / gain[b])) for a, b in differences}
     for (a, b), each in differences.items():
-        applied = abs(np.log(gain[a] / gain[b]))
         others = sum(d.seams for pair, d in differences.items() if {a, b} & set(pair)) - each.seams
         lone = each.seams < 2 and (others < 4 or len(differences) == len(names) - 1)
         shows = abs(each.step) > NOTABLE_STEP and each.length_m > NOTABLE_M
         shows &= min(area_m2[a], area_m2[b]) > NOTABLE_SHARE * area_m2.sum()
-        if lone and (applied > NOTABLE_STEP / 2 or shows):
-            high, low = (names[a], names[b]) if each.step > 0 else (names[b], names[a])
-            done = (
-                "It was levelled as a difference of the flow sensors. If the variety or the "
-                "treatment changes there, give --skip machines."
-                if applied > abs(each.step) / 2
-                else "It was left in the map, since passes here often differ as much. "
-                "If the sensors of two machines caused it, give --gain."
-            )
-            warnings.append(
-                f"The yield steps up by {np.expm1(abs(each.step)):.0%} from {low} to {high}, along "
-                f"the one line where they meet. {done}"
-            )
-    return tuple(warnings)
+        if not (lone and (applied[a, b] > NOTABLE_STEP / 2 or shows)):
+            continue
+        high, low = (names[a], names[b]) if each.step > 0 else (names[b], names[a])
+        fact = (
+            f"The yield steps up by {np.expm1(abs(each.step)):.0%} from {low} to {high}, along "
+            "the one line where they meet."
+        )
+        remedies, two_machines = [], machine[a] != machine[b]
+        if applied[a, b] > abs(each.step) / 2:
+            fact += " It was levelled as a difference of the flow sensors."
+            condition = "If the variety or the treatment changes there"
+            if all(size < LEAST_DIFFERENCE for pair, size in applied.items() if pair != (a, b)):
+                remedies.append(Remedy(condition, "skip", ["machines"]))
+            elif two_machines:
+                remedies.append(Remedy(condition, "gain", gains_if((a, b), 0.0)))
+        else:
+            fact += " It was left in the map, since passes here often differ as much."
+            if two_machines:
+                condition = "If the flow sensors caused it"
+                remedies.append(Remedy(condition, "gain", gains_if((a, b), each.step)))
+        yield Advice(fact, *remedies)

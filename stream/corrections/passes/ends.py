@@ -19,6 +19,7 @@ from ..windows import (
     stretch_ends,
     window,
 )
+from .abeam import Abeam
 from .zeros import EMPTY
 
 SETTLED = 0.96
@@ -32,6 +33,8 @@ RAMP, RISEN = 0.88, 0.93
 second it is full, however soon. The gap between them keeps noise from deciding."""
 LONGEST_RAMP_M = 45.0
 """No machine fills for longer, even when it enters the crop at a slant."""
+SURGE = 1.35
+"""A pass that starts this many times above everything around it does not show its own ground."""
 OUT_OF_CROP = 0.4
 """Of the yield further in. A removed end with less was mostly beyond the crop's edge."""
 IN_CROP = 0.25
@@ -50,6 +53,7 @@ class PassEnds(NamedTuple):
 
 def trim_pass_ends(
     track: Track,
+    abeam: Abeam,
     yield_kg_ha: Floats,
     typical_kg_ha: float,
     in_crop: Flags,
@@ -85,6 +89,8 @@ def trim_pass_ends(
         full = from_end_s >= margin.value
         if margin.origin != "setting":
             full = full & ~rising | (own_kg_ha >= RISEN * expected_kg_ha) & ~at_end
+            if inwards > 0:
+                full &= ~_surging(track, abeam, own_kg_ha, typical_kg_ha, usable, from_end_m)
         settled = np.cumsum(usable & (full | failed))
         if inwards > 0:
             trimmed = settled == np.concatenate([[0], settled])[first]
@@ -100,6 +106,26 @@ def trim_pass_ends(
     )
     outside_crop[between] = (yield_kg_ha[between] < OUT_OF_CROP * nearby_kg_ha) & ~kept[between]
     return PassEnds(removed, outside_crop, thresholds)
+
+
+def _surging(
+    track: Track,
+    abeam: Abeam,
+    own_kg_ha: Floats,
+    typical_kg_ha: float,
+    usable: Flags,
+    from_start_m: Floats,
+) -> Flags:
+    """The first records of a pass that lie far above the field, their own pass and those beside.
+
+    A monitor that starts logging late, or after a stop, gives them grain that was cut before.
+    """
+    high = (from_start_m < LONGEST_RAMP_M) & (own_kg_ha > SURGE * typical_kg_ha)
+    further_kg_ha = running_median(
+        track.along_m, own_kg_ha, LONGEST_RAMP_M / 2, usable, LONGEST_RAMP_M, high
+    )
+    right, left = abeam.beside(own_kg_ha).T
+    return high & ~(own_kg_ha <= SURGE * np.fmax(np.fmax(right, left), further_kg_ha))
 
 
 def _lowest_nearby_kg_ha(track: Track, yield_kg_ha: Floats, among: Flags) -> Floats:

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...advice import Advice, Remedy
 from ...arrays import Flags, Floats, Indices
 from ...reasons import Reason
-from ..noise import noise_base_kg_ha
 from ..removal import Removed
 from ..settings import Threshold, Thresholds
 from ..track.model import Track
@@ -33,12 +33,6 @@ UNSURE_WIDTH = 0.07
 """With more position error than this, a part width cannot be measured to a tenth."""
 SPACING_MARGIN = 0.1
 """Of the spacings' spread: about the error of their mean. Less overlap than this is no evidence."""
-OVERHANG = 0.65
-"""An edge pass with less than this share of its neighbour's yield hung over the field's edge."""
-NARROW_SWATH = 0.4
-"""A yield over so narrow a logged swath is mostly the grain of the wider ground before it."""
-LARGE_FACTOR, SPIKE = 1.15, 1.35
-"""A correction by more than the first may not lift a yield above the second times those around."""
 LOCAL_M, STEADY_M, WHOLE_PASS_M = 8.0, 12.0, 30.0
 """Reaches along the pass: of one reading's mixing, of a few readings, and of a stretch too long
 for a sensor's error."""
@@ -117,37 +111,23 @@ def correct_overlap(
     usual = 1 - sides * driving.overlap
     expected = np.minimum(usual + driving.trust * (by_track - usual) * (sides > 0), logged)
     part, share = _part_widths(_InCrop(logged, by_track, by_flow), driving, usual, expected)
-    # A field is opened with a full header; only its last pass may hang over the edge.
-    last = (np.isnan(abeam.spacing_m).sum(axis=1) == 1) & (sides == 1)
-    whole = np.minimum(usual, logged)
-    narrow_below = 0.9 * whole
-    asked = last | (share < narrow_below)
-    all_along = running_median(track.along_m, by_flow, WHOLE_PASS_M, working, at=asked)
-    overhang = last & ~part & (np.maximum(by_flow, all_along) < OVERHANG * expected)
-    share = np.clip(np.where(overhang, by_flow, share), 0, logged)
+    share, whole = np.clip(share, 0, logged), np.minimum(usual, logged)
 
     largest = Threshold.choose(max_overlap_pct, constant=LARGE_OVERLAP_PCT)
     removed = share < (1 - largest.value / 100) * np.minimum(np.maximum(usual, 0.3), logged)
-    removed |= overhang | part & (driving.position_error > UNSURE_WIDTH)
+    removed |= part & (driving.position_error > UNSURE_WIDTH)
     # Where the yield did not drop, the monitor had narrowed its width without logging so.
-    narrowed = (share < narrow_below) & (np.minimum(by_flow, all_along) > (share + 2 * whole) / 3)
+    narrow = share < 0.9 * whole
+    all_along = running_median(track.along_m, by_flow, WHOLE_PASS_M, working, at=narrow)
+    narrowed = narrow & (np.minimum(by_flow, all_along) > (share + 2 * whole) / 3)
     factor = np.where(removed, 1.0, logged / np.maximum(np.where(narrowed, whole, share), 1e-9))
-
-    ordinary_factor = 1 / (1 - driving.overlap)
-    doubtful = (factor > LARGE_FACTOR * ordinary_factor) | (logged < NARROW_SWATH)
-    around_kg_ha = running_median(
-        track.along_m, yield_kg_ha, WHOLE_PASS_M, working & ~doubtful, at=doubtful
-    )
-    around_kg_ha = np.where(np.isnan(beside_kg_ha), around_kg_ha, beside_kg_ha) * ordinary_factor
-    around_kg_ha = noise_base_kg_ha(np.nan_to_num(around_kg_ha, nan=typical_kg_ha), typical_kg_ha)
-    spike = doubtful & (yield_kg_ha * factor > SPIKE * around_kg_ha)
 
     error_m = driving.position_error * median_of(full_m) / 2**0.5
     return Overlap(
         swath_m=share * full_m,
-        yield_factor=np.where(spike, 1.0, factor),
+        yield_factor=factor,
         usual=driving.overlap,
-        removed={Reason.OVERLAP: removed | spike},
+        removed={Reason.OVERLAP: removed},
         thresholds={
             "max_overlap_pct": largest,
             "usual_overlap_pct": Threshold(100 * max(driving.overlap, 0.0), "estimate"),
@@ -157,27 +137,33 @@ def correct_overlap(
     )
 
 
-def _too_wide(widths: Widths, driving: _Driving, corrected: bool) -> str:
+def _too_wide(widths: Widths, driving: _Driving, corrected: bool) -> Advice:
     full_m = median_of(widths.full_m)
-    return (
-        f"The header's width is given as {full_m:.1f} m, but the passes lie "
-        f"{full_m * (1 - driving.overlap):.1f} m apart, so the area follows the passes. "
-    ) + (
-        "The flow shows that the monitor used that width, so the yields were raised to match."
-        if corrected
-        else "The yields were left as logged: if the monitor used that width, they are too low."
+    spacing_m = round(full_m * (1 - driving.overlap), 1)
+    fact = (
+        f"The header's width is given as {full_m:.1f} m, but the passes lie {spacing_m} m apart, "
+        "so the area follows the passes."
+    )
+    if corrected:
+        fact += " The flow shows that the monitor used that width, so the yields were raised."
+        return Advice(fact, Remedy("If that is right", "width_m", spacing_m))
+    condition = "If the monitor computed its yields with too wide a header"
+    return Advice(
+        f"{fact} The yields were left as logged.", Remedy(condition, "width_m", spacing_m)
     )
 
 
 def _learn_driving(
     track: Track, abeam: Abeam, widths: Widths, in_crop: _InCrop, sides: Indices, working: Flags
 ) -> _Driving:
-    ordinary = working & (sides == 1) & (in_crop.logged > 0.97)
-    wider = in_crop.by_track - median_of(in_crop.by_track[ordinary], 1.0)
+    # Where two machines take turns, a pass has cut ground on both of its sides or on neither.
+    ordinary = working & (sides > 0) & (in_crop.logged > 0.97)
+    lacking = 1 - in_crop.by_track
+    wider = sides * median_of(lacking[ordinary] / sides[ordinary], 0.0) - lacking
     # Drivers leave no crop standing, so the side of the gaps shows the spread of ordinary passes.
     spread = max(spread_of(wider[ordinary & (wider >= 0)], 0.0), LEAST_SPREAD)
     ordinary &= np.abs(wider) < 3 * spread
-    overlap = float(np.mean(1 - in_crop.by_track[ordinary])) if ordinary.any() else 0.0
+    overlap = float(lacking[ordinary].sum() / max(sides[ordinary].sum(), 1))
     if widths.from_spacing:
         overlap = 0.0
     elif spread > REGULAR:

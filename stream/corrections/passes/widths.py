@@ -1,10 +1,20 @@
 """The header's width: as logged or as set by the user, checked against the passes' spacing."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from ...advice import Advice, Remedy
 from ...arrays import Flags, Floats, compact
+from ...fields.stated import (
+    FLOW_AGREES,
+    NARROWEST_HEADER_M,
+    fits_flow,
+    is_part_of_header,
+    restate,
+    share_of_flow,
+)
 from ...limits import USUAL_WIDTH_M, is_plausible_width
 from ..log import Log
 from ..settings import Threshold, Thresholds
@@ -21,17 +31,6 @@ SPANNED = 3
 """The most passes to each side that the spacing is measured across."""
 REGULAR = 0.08
 """Spacings that vary by less than this share are driven true and logged true."""
-NARROWEST_HEADER_M = 3.5
-"""A narrower logged width may be that of one section. Real headers start at about 3 m."""
-LEAST_SECTIONS = 2.5
-"""Passes two widths apart are more likely those of one of two machines."""
-FLOW_AGREES = (0.75, 1.15)
-"""Yield × speed × width over the flow, if the monitor used that width. Drying takes up to a
-quarter off."""
-LEAST_WIDENING = 1.25
-"""Passes this many logged widths apart are beyond any error in their measured spacing."""
-SECTION_OF_SETTING = 1.5
-"""A set width this many times the logged one shows that only a part of the header is logged."""
 
 
 class Widths(NamedTuple):
@@ -49,39 +48,65 @@ class Widths(NamedTuple):
     warnings: tuple[str, ...]
 
 
-def find_widths(track: Track, log: Log, with_grain: Flags, fixed_m: float | None) -> Widths:
+def with_header(log: Log, track: Track, header_m: float) -> Log:
+    """The log as its monitors would have written it, had they been set to this header."""
+    yield_kg_ha, width_m = log.yield_kg_ha.copy(), log["width_m"].copy()
+    for machine in np.unique(track.machine):
+        own = track.machine == machine
+        rows = track.record[own]
+        columns = {
+            "yield_kg_ha": yield_kg_ha[rows],
+            "width_m": width_m[rows],
+            "flow_kg_s": log["flow_kg_s"][rows],
+            "speed_m_s": track.speed_m_s[own],
+        }
+        yield_kg_ha[rows], width_m[rows], *_ = restate(columns, False, None, header_m=header_m)
+    return replace(log, yield_kg_ha=yield_kg_ha, columns={**log.columns, "width_m": width_m})
+
+
+def find_widths(track: Track, log: Log, with_grain: Flags, stated_m: float | None) -> Widths:
+    """Each record's width and header. A stated width must have been applied by `with_header`."""
     logged_m = log["width_m"][track.record]
     logged, thresholds, warnings = is_plausible_width(logged_m), {}, ()
-    usual_m = median_of(logged_m[logged & with_grain], median_of(logged_m[logged]))
+    any_m = median_of(logged_m[logged])
+    usual_m = median_of(logged_m[logged & with_grain], any_m)
     of_flow = _share_of_flow(track, log, logged_m, with_grain & logged)
     in_doubt = not usual_m >= NARROWEST_HEADER_M or of_flow < FLOW_AGREES[0]
-    in_doubt &= fixed_m is None and track.in_order
+    in_doubt &= stated_m is None and track.in_order
     spacing_m = pass_spacing_m(track, with_grain) if in_doubt else np.nan
-    one_section = usual_m < NARROWEST_HEADER_M and spacing_m > LEAST_SECTIONS * usual_m
-    # Wide spacing alone may be one machine's share of the passes. The flow tells which.
-    one_section |= spacing_m > LEAST_WIDENING * usual_m and _agrees(of_flow * spacing_m / usual_m)
-    from_spacing = fixed_m is None and (one_section or not logged.any())
+    # Wide spacing alone may be one machine's share of the passes.
+    is_part = spacing_m > usual_m and is_part_of_header(usual_m, spacing_m, of_flow)
+    from_spacing = stated_m is None and (is_part or not logged.any())
 
-    if fixed_m is not None or from_spacing:
-        if fixed_m is None and np.isfinite(spacing_m):
-            thresholds["width_m"] = Threshold(spacing_m, "estimate")
-        else:
-            thresholds["width_m"] = Threshold.choose(fixed_m, constant=USUAL_WIDTH_M)
-        header_m = thresholds["width_m"].value
-        full_m = np.broadcast_to(header_m, len(track))
-        if one_section or header_m > SECTION_OF_SETTING * usual_m:
-            logged_m = np.minimum(logged_m * header_m / usual_m, header_m)
-        if from_spacing and one_section:
-            warnings = (
-                f"The logged width is {usual_m:.1f} m, but the passes lie {spacing_m:.1f} m apart. "
-                "It was taken for a part of the header. If it is right, give it as --width-m.",
-            )
+    if stated_m is not None:
+        thresholds["width_m"] = Threshold(stated_m, "setting")
+        full_m = np.maximum(np.where(logged, logged_m, 0), stated_m)
+    elif from_spacing:
+        is_measured = np.isfinite(spacing_m)
+        header = (
+            Threshold(spacing_m, "estimate")
+            if is_measured
+            else Threshold(USUAL_WIDTH_M, "constant")
+        )
+        thresholds["width_m"], full_m = header, np.broadcast_to(header.value, len(track))
+        if is_part:
+            logged_m = np.minimum(logged_m * spacing_m / usual_m, spacing_m)
+            of_flow *= spacing_m / usual_m
+            warnings = (_taken_for_a_part(usual_m, spacing_m),)
     else:
-        own_m = track.by_machine(logged_m, logged & with_grain, median_of(logged_m[logged]))
+        own_m = track.by_machine(logged_m, logged & with_grain, any_m)
         full_m = np.where(logged, np.maximum(logged_m, own_m), own_m)
-    logged_m = np.where(logged, logged_m, full_m)
-    confirmed = _agrees(_share_of_flow(track, log, logged_m, with_grain & logged))
-    return Widths(compact(logged_m), compact(full_m), from_spacing, confirmed, thresholds, warnings)
+    logged_m = compact(np.where(logged, logged_m, full_m))
+    return Widths(logged_m, compact(full_m), from_spacing, fits_flow(of_flow), thresholds, warnings)
+
+
+def _taken_for_a_part(logged_m: float, spacing_m: float) -> Advice:
+    return Advice(
+        f"The logged width is {logged_m:.1f} m, but the passes lie {spacing_m:.1f} m apart. It was "
+        "taken for a part of the header, so the area follows the passes.",
+        Remedy("If that is right", "width_m", round(spacing_m, 1)),
+        Remedy("If the logged width is the whole header", "width_m", round(logged_m, 2)),
+    )
 
 
 def pass_spacing_m(track: Track, cutting: Flags) -> float:
@@ -121,12 +146,8 @@ def _outward_m(batch: CrossedLines) -> Floats:
 
 
 def _share_of_flow(track: Track, log: Log, width_m: Floats, among: Flags) -> float:
-    """Yield × speed × width over the logged flow; NaN without one."""
     rows = np.flatnonzero(among)[:: len(track) // PROBE_LINES + 1]
-    implied_kg_s = log.yield_kg_ha[track.record[rows]] * track.speed_m_s[rows] * width_m[rows] / 1e4
-    flow_kg_s = log["flow_kg_s"][track.record[rows]]
-    return median_of(implied_kg_s / np.where(flow_kg_s > 0, flow_kg_s, np.nan))
-
-
-def _agrees(share_of_flow: float) -> bool:
-    return FLOW_AGREES[0] < share_of_flow < FLOW_AGREES[1]
+    yield_kg_ha, flow_kg_s = (
+        each[track.record[rows]] for each in (log.yield_kg_ha, log["flow_kg_s"])
+    )
+    return share_of_flow(yield_kg_ha, track.speed_m_s[rows], width_m[rows], flow_kg_s)

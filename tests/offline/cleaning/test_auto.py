@@ -73,7 +73,7 @@ def test_the_bands_add_up_to_the_mass_also_when_redrawn(realistic):
         ("max_overlap_pct", 100, Reason.OVERLAP, False),
         ("width_m", 12, Reason.KEPT, None),
         ("local_iqrs", 50, Reason.LOCAL_LOW, None),
-        ("local_radius_m", 80, Reason.KEPT, None),
+        ("local_radius_m", 5, Reason.KEPT, None),
     ],
 )
 def test_each_setting_is_obeyed_and_not_reported_as_an_estimate(

@@ -239,7 +239,7 @@ def test_the_tail_of_a_slow_fill_is_made_up_for():
     log["yield_kg_ha"] *= 1 - 0.2 * np.exp(-since_s / 16)
     cleaned, tail = auto(log), (since_s > 10) & (since_s < 25)
     kept = tail & (cleaned.reasons == 0)
-    assert cleaned.estimates["fill_time_s"] == 16
+    assert cleaned.estimates["mixing_correction_pct"] > 0.5
     ratio = cleaned.yield_kg_ha[kept] / surface(log.x_m, log.y_m)[kept]
     assert ratio.mean() == pytest.approx(1, abs=0.015)
-    assert "fill_time_s" not in auto(drive("unlogged")).estimates
+    assert "mixing_correction_pct" not in auto(drive("unlogged")).estimates

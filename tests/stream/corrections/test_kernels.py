@@ -7,7 +7,7 @@ import shapely
 from hypothesis import given
 from hypothesis import strategies as st
 from yieldstream.stream.corrections.delay.agreement import Agreement
-from yieldstream.stream.corrections.delay.fit import fit_delays
+from yieldstream.stream.corrections.delay.fit import DEEP, refine_delays, scan_delays
 from yieldstream.stream.corrections.log import Log
 from yieldstream.stream.corrections.passes.abeam import look_abeam
 from yieldstream.stream.corrections.passes.footprints import Coverage, cut_shares
@@ -123,14 +123,17 @@ def fitted(delays_s, machine, fixed_s, amplitude=0.3):
     noise = np.random.default_rng(0).normal(1, 0.03, len(track))
     flow_kg_s, kept = 8 * (1 + amplitude * np.sin(cut_at_m / 30)) * noise, track.header_down
     agreement = Agreement(track, abeam_of(track), flow_kg_s, np.full(len(track), 4.0), kept, ~kept)
-    return fit_delays(agreement, np.array(fixed_s), np.full(len(fixed_s), np.nan))
+    scans, start_s = scan_delays(agreement, np.array(fixed_s)), np.nan_to_num(fixed_s)
+    deep = np.array([machine for machine, scan in scans.items() if scan.depth > DEEP], int)
+    start_s[deep] = [scans[machine].shift_s for machine in deep]
+    return refine_delays(agreement, start_s, deep, np.full(len(fixed_s), np.nan))
 
 
 @pytest.mark.parametrize("delay_s", [-5.0, 3.3, 11.6])
 def test_fit_delays_finds_the_shift_of_a_wave(delay_s):
     fit = fitted([delay_s], [0] * 20, [np.nan])
     assert fit.clear[0] and fit.delay_s[0] == pytest.approx(delay_s, abs=0.15)
-    assert fit.error_s[0] < 0.2 and fit.minima[0][0] == round(delay_s)
+    assert fit.error_s[0] < 0.2
 
 
 def test_fit_delays_holds_a_fixed_machine_and_finds_the_other():
