@@ -29,7 +29,7 @@ _ARM_CELLS = 20
 """A single pass of up to 400 m that leaves a field is still that field, however poor."""
 _LONE_PASS_CELLS = 60
 """1.2 km is a long field's length. A longer line by itself is a field only with a full crop."""
-_LONE_PASS_RECORDS = 100
+LONE_PASS_RECORDS = 100
 """Grain keeps trickling for up to a minute after a field. Longer than that, it was cut."""
 _LINE_WIDTH_M = 4.0
 """The scatter across a road, with its two lanes. Two passes side by side scatter more."""
@@ -103,19 +103,29 @@ def is_broad(patches: Patches, keys: Keys) -> Flags:
     first = first_rows(cell)
     cells = keys[first]
     lon, lat = (mean(cell, values, patches.records)[first] for values in (patches.lon, patches.lat))
-    count, sum_x, sum_y, sum_xx, sum_xy, sum_yy = sums = np.zeros((6, len(cells)))
+    sums = np.zeros((6, len(cells)))
     for _, place in FINE.around(cells, cells, 1):
         x, y = offsets_m(lon[place], lat[place], lon, lat)
         for running, term in zip(sums, (1, x, y, x * x, x * y, y * y), strict=True):
             running += term * (place >= 0)
-    xx, yy = sum_xx - sum_x**2 / count, sum_yy - sum_y**2 / count
-    xy = sum_xy - sum_x * sum_y / count
-    # The smaller eigenvalue of the covariance is the variance across the best line.
-    variance_across = ((xx + yy) / 2 - np.hypot((xx - yy) / 2, xy)) / count
-    broad = variance_across > _LINE_WIDTH_M**2
+    broad = _scatter_across_m(*sums[1:] / sums[0]) > _LINE_WIDTH_M
     around = sum(place >= 0 for _, place in FINE.around(cells[~broad], cells, 2))
     broad[~broad] = around > _MOST_CELLS_OF_A_LINE
     return broad[cell]
+
+
+def scatter_across_m(patches: Patches, group: Indices) -> Floats:
+    """For each patch, how far its group's records scatter across their best straight line."""
+    first = first_rows(group := numbered(group))[group]
+    x, y = offsets_m(patches.lon, patches.lat, patches.lon[first], patches.lat[first])
+    moments = (mean(group, term, patches.records) for term in (x, y, x * x, x * y, y * y))
+    return _scatter_across_m(*moments)
+
+
+def _scatter_across_m(x: Floats, y: Floats, xx: Floats, xy: Floats, yy: Floats) -> Floats:
+    """The root of the smaller eigenvalue of a covariance, from the means of these products."""
+    xx, xy, yy = xx - x * x, xy - x * y, yy - y * y
+    return np.sqrt(((xx + yy) / 2 - np.hypot((xx - yy) / 2, xy)).clip(0))
 
 
 def _outlying_areas(
@@ -158,7 +168,7 @@ def _outlying_areas(
         (total(piece, largest_of_outing) > 0)
         | ((wide | short) & (grain > 0) & (total(piece, largest_of_name | much_of_outing) > 0))
         | (wide & (grain >= SMALL_FIELD_RECORDS))
-        | ((short | full) & (cells > 2) & (grain >= _LONE_PASS_RECORDS))
+        | ((short | full) & (cells > 2) & (grain >= LONE_PASS_RECORDS))
     )
     arm = (areas_touched == 1) & (full | (cells <= _ARM_CELLS))
     # A line from one area to another is a road, unless it has both a full crop and a field's name.

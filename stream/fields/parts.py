@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..arrays import Flags, Indices
-from .areas import LINK_CELLS, SMALL_FIELD_RECORDS, is_broad
+from .areas import LINK_CELLS, SMALL_FIELD_RECORDS, is_broad, scatter_across_m
 from .groups import connected, distinct, first_rows, greatest, mean, numbered, total
 from .lattice import COARSE, FINE, fill_from_nearest
 from .survey import Patches
@@ -12,6 +12,8 @@ MISLABELLED_SHARE = 0.02
 """A few records count as mislabelled only beside many more. In a tiny file they are a field."""
 _INTERMIXED_SHARE = 0.8
 """Parts with this share of their cells in common are one field. Two fields share only an edge."""
+_STRIP_SCATTER_M = 17.0
+"""A solid strip that scatters more is 60 m wide, and so does not lie along others throughout."""
 _LEFT_OVER_SHARE = 0.3
 """An operator notices the last field's name within the first laps and passes."""
 
@@ -118,13 +120,13 @@ def _rival_parts(
 
 
 def _intermixed(patches: Patches, piece: Indices, part: Indices) -> Flags:
-    """The parts that lie among others, or are a single pass along another."""
+    """The parts that lie among others, or run along another as a single pass or as several strips."""
     among, along = (
         mean(part, _meets_another(patches, piece, part, reach)) > _INTERMIXED_SHARE
         for reach in (0, 1)
     )
     narrow = mean(part, is_broad(patches, patches.keys(part))) < 0.5
-    return among | (along & narrow)
+    return among | (along & (narrow | (scatter_across_m(patches, part) > _STRIP_SCATTER_M)))
 
 
 def _meets_another(patches: Patches, piece: Indices, part: Indices, reach: int) -> Flags:

@@ -17,7 +17,7 @@ from ..geo import offsets_m
 from .areas import find_areas, with_trusted_states
 from .groups import connected, first_rows, mean, median, numbered, rows_by, total
 from .harvests import find_seasons
-from .lattice import COARSE, Keys, Lattice, sorted_cells
+from .lattice import COARSE, Keys, Lattice, fill_from_nearest, sorted_cells
 from .naming import FoundField, NameOrigin, file_stem
 from .parts import crops_by_ground, cuts_by_ground, fields_by_name
 from .recut import harvests_by_cover
@@ -148,7 +148,9 @@ def _outside_boundaries(patches: Patches, words: _Words, is_bounded: Flags) -> F
     placed, inside = patches.state != State.UNPLACED, patches.boundary >= 0
     excluded = placed & ~inside & is_bounded & (words.stated_name == 0) & (words.cab_name == 0)
     rows = placed & ~excluded
-    excluded[rows] = rim_of(patches[rows], inside[rows], np.zeros(rows.sum(), np.intp)) >= 0
+    own = patches[rows]
+    year = fill_from_nearest(np.where(np.isnan(own.year), -1, numbered(own.year)), own.lon, own.lat)
+    excluded[rows] = rim_of(own, inside[rows], year.clip(0)) >= 0
     if excluded[patches.state >= State.EMPTY].all():
         raise InputError("no record lies inside the boundaries: check their CRS and their farm")
     return excluded

@@ -63,7 +63,7 @@ def with_dates_of_copies(
     )
     by_rank = np.argsort(-part[rows], kind="stable")
     best = rows[by_rank][first_rows(same_peak[by_rank])][same_peak]
-    differs = (part[rows] != part[best]) & (
+    differs = (log[rows] != log[best]) & (
         (year[rows] != year[best]) | ((day[best] != 0) & (np.abs(day[rows] - day[best]) > 1))
     )
     rows, best, sizes = rows[differs], best[differs], np.bincount(part[cutting])

@@ -1,6 +1,6 @@
 """The user's own field polygons."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -22,9 +22,28 @@ class Boundaries:
     names: list[str]
     polygons: NDArray[np.object_]
     """In degrees, the largest first."""
+    years: Sequence[frozenset[int]] = ()
+    """The harvest years that each polygon holds for, with 0 for no year. By default, all."""
 
-    def holding(self, lon: Floats, lat: Floats) -> Indices:
-        """For each position the smallest polygon that holds it, or -1."""
+    @classmethod
+    def of(cls, polygons: Mapping[str, Any]) -> Self:
+        """From a polygon in degrees for each name."""
+        names = sorted(polygons, key=lambda name: (-polygons[name].area, name))
+        return cls(names, np.array([polygons[name] for name in names], dtype=object))
+
+    @classmethod
+    def by_year(cls, polygons: Mapping[int, Mapping[str, Any]]) -> Self:
+        """From each year's polygons by name. One that several years have is kept once."""
+        years: dict[tuple[str, Any], set[int]] = {}
+        for year, named in sorted(polygons.items()):
+            for outline in named.items():
+                years.setdefault(outline, set()).add(year)
+        outlines = sorted(years, key=lambda outline: (-outline[1].area, outline[0]))
+        shapes = np.array([polygon for _, polygon in outlines], dtype=object)
+        return cls([name for name, _ in outlines], shapes, [frozenset(years[o]) for o in outlines])
+
+    def holding(self, lon: Floats, lat: Floats, year: Indices | None = None) -> Indices:
+        """For each position, the smallest polygon of its harvest year that holds it, or -1."""
         import shapely
 
         found = np.full(len(lon), -1)
@@ -32,29 +51,26 @@ class Boundaries:
         bounds = shapely.bounds(self.polygons)
         firsts = np.searchsorted(lon[order], bounds[:, 0])
         lasts = np.searchsorted(lon[order], bounds[:, 2], side="right")
-        for number in np.flatnonzero(lasts > firsts):
+        for number in np.flatnonzero(lasts > firsts).tolist():
             near = order[firsts[number] : lasts[number]]
             near = near[(lat[near] >= bounds[number, 1]) & (lat[near] <= bounds[number, 3])]
+            if self.years and year is not None:
+                near = near[np.isin(year[near], list(self.years[number]))]
             found[near[shapely.intersects_xy(self.polygons[number], lon[near], lat[near])]] = number
         return found
 
-    def ground_of(self, numbers: Indices) -> Any:
-        """These polygons as one, without the smaller ones that overlap them and take records."""
+    def ground_of(self, numbers: Indices, year: int | None) -> Any:
+        """These polygons as one, without that year's smaller ones, which take their records."""
         import shapely
 
+        applies = np.array([(year or 0) in each for each in self.years] or [True] * len(self.names))
         parts = []
         for number in sorted(set(numbers.tolist())):
             polygon: Any = self.polygons[number]
-            smaller = self.polygons[number + 1 :]
+            smaller = self.polygons[number + 1 :][applies[number + 1 :]]
             taken = shapely.union_all(smaller[shapely.intersects(polygon, smaller)])
             parts.append(polygon.difference(taken))
         return shapely.union_all(parts)
-
-    @classmethod
-    def of(cls, polygons: Mapping[str, Any]) -> Self:
-        """From a polygon in degrees for each name."""
-        names = sorted(polygons, key=lambda name: (-polygons[name].area, name))
-        return cls(names, np.array([polygons[name] for name in names], dtype=object))
 
 
 def read_boundaries(path: Path | str, crs: str | None = None) -> Boundaries:

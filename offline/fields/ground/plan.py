@@ -93,7 +93,9 @@ def plan_fields(
         has_date = (~np.isnan(patches.year[rows]) & sorting.redated[rows]).any()
         misdated = {file for file in redated if has_date or years_in(file)}
         outlines = patches.boundary[rows]
-        boundary = boundaries.ground_of(outlines) if boundaries and outlines.min() >= 0 else None
+        boundary = None
+        if boundaries and outlines.min() >= 0:
+            boundary = boundaries.ground_of(outlines, found.year)
         plan = FieldPlan(
             **found._replace(name=str(name))._asdict(),
             boundary=boundary,

@@ -15,8 +15,13 @@ from ..columns import files, texts
 from .boundaries import Boundaries
 
 
-def survey(records: pd.DataFrame, boundaries: Boundaries | None) -> tuple[Survey, Indices]:
-    """The digest of some of a harvest table, and each record's patch in it."""
+def survey(
+    records: pd.DataFrame, boundaries: Boundaries | None, harvest_year: Indices | None = None
+) -> tuple[Survey, Indices]:
+    """The digest of some of a harvest table, and each record's patch in it.
+
+    `harvest_year` has each record's year, or 0, for boundaries that hold in some years only.
+    """
     names, name = texts(records, "field")
     words = [texts(records, "source"), files(records), ([*map(field_name, names)], name)]
     others = "crop", "cut", "stated_field", "stated_crop", "cab_field", "shown_field"
@@ -29,6 +34,6 @@ def survey(records: pd.DataFrame, boundaries: Boundaries | None) -> tuple[Survey
     year = np.array([float(text) if text.isdecimal() else np.nan for text in dates])[date]
     boundary = np.full(len(records), -1)
     if boundaries:
-        boundary = boundaries.holding(columns["lon"], columns["lat"])
+        boundary = boundaries.holding(columns["lon"], columns["lat"], harvest_year)
     patches, patch = survey_patches(columns, label, days_since_1970(dates)[date], year, boundary)
     return Survey(labels, patches), patch

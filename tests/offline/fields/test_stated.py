@@ -113,3 +113,12 @@ def test_boundaries_and_years_hold_for_the_logs_that_they_were_given_with(table)
     outside = plan.set_aside[patch] == Reason.OUTSIDE_BOUNDARY
     expected = inside(records, 1000, east=1200) | inside(records, east=240, north=9)
     assert (outside == expected).all()
+
+
+def test_one_years_boundaries_leave_the_other_years_alone(table):
+    outlined = Boundaries.by_year({2024: {"West": box(0, 0, 112, 200)}})
+    records = table(new=log(passes()), old=log(passes(seed=1), start="2023-07-18"))
+    digest, patch = survey(records, outlined, np.repeat([2024, 2023], FULL))
+    plan = plan_fields(digest, outlined, bounded={"new.csv"})
+    assert [each.boundary is None for each in plan.fields] == [False, True]
+    assert np.flatnonzero(plan.set_aside[patch]).tolist() == list(range(FULL - 100, FULL))
