@@ -48,7 +48,10 @@ def real_years(folder):
 
 
 def later_years(folder):
-    """Zones from the first five years of `interim-years`, scored from their file on the next four."""
+    """Zones from the first five years of `interim-years`, scored from their file on the next four.
+
+    Each zone predicts its mean of the five years, on every pixel that all nine years cut.
+    """
     finalize(DATA / "interim-years/years.zip", folder / "interim", report=False)
     fields = sorted(saved_fields(folder / "interim"), key=lambda field: field.summary["year"])[:9]
     years = [cut_yields(field.map()) for field in fields]
@@ -60,14 +63,18 @@ def later_years(folder):
         out = folder / f"first-{count}"
         (found,) = zones([field.folder for field in fields[:5]], out, zones=count)["fields"]
         table = pyogrio.read_arrow(out / found["folder"] / "zones.gpkg")[1]
-        shapes, guess = shapely.from_wkb(table["geom"].to_pylist()), np.ones(len(lon))
+        shapes = shapely.from_wkb(table["geom"].to_pylist())
+        guesses = np.ones((2, len(lon)))
         for shape, expected in zip(shapes, table["expected"].to_pylist(), strict=True):
-            guess[shapely.contains_xy(shape, lon, lat)] = expected
-        errors = [((relative[5:] - each) ** 2).sum() for each in (guess / guess.mean(), 1)]
-        skill, patches = 1 - errors[0] / errors[1], len(shapely.get_parts(shapes))
+            own = shapely.contains_xy(shape, lon, lat)
+            guesses[:, own] = [[relative[:5, own].mean()], [expected]]
+        errors = [((relative[5:] - each / each.mean()) ** 2).sum() for each in guesses]
+        skill, of_expected = 1 - np.array(errors) / ((relative[5:] - 1) ** 2).sum()
+        patches = len(shapely.get_parts(shapes))
         name = f"Skill of {count} zones from 5 real years on the next 4 ({len(lon)} pixels)"
         target = ("≥ 0.32 in ≤ 15", skill >= 0.32 and patches <= 15) if count == 3 else ()
-        yield Figure(name, f"{skill:.3f} in {patches} patches", *target)
+        measured = f"{skill:.3f} in {patches} patches ({of_expected:.3f} by their `expected`)"
+        yield Figure(name, measured, *target)
 
 
 def cut_yields(made):

@@ -14,7 +14,13 @@ from ...stream.grid import PIXEL_HA, PIXEL_M, Grid
 from ..batch.field import FieldMap
 from ..model.shapes import in_metres
 from ..zoning.ground import LEAST_CONTRAST, Ground, map_warnings
-from ..zoning.patches import LEAST_PATCH_PIXELS, class_outlines, classes_in_patches, extended
+from ..zoning.patches import (
+    LEAST_PATCH_PIXELS,
+    class_outlines,
+    classes_in_patches,
+    extended,
+    field_outline,
+)
 from ..zoning.rates import ZoneSettings
 from ..zoning.stack import Stack, stack_maps, without_specks
 from .removal import NUTRIENTS, Replacement
@@ -24,8 +30,6 @@ UNMAPPED = "unmapped"
 _MOST_REPLACEMENT_RATES = 9
 _GAP_PIXELS = 4
 """Without a boundary, a gap this wide between cut ground counts as part of the field."""
-_LEAST_PART_M2 = 0.01
-"""Clipping to a boundary leaves slivers, which are no valid polygons once they are in degrees."""
 _WHOLE_SHARE = 0.8
 """A year that cut less of the field than this is named in a warning."""
 
@@ -153,31 +157,30 @@ def _covering(
     if target.boundary is not None:
         boundary = shapely.make_valid(in_metres(target.boundary, stack.grid.epsg))
     grid, place = _widened(stack.grid, boundary)
-    classes, cut = np.full(grid.shape, np.nan), np.zeros(grid.shape, bool)
+    classes, (cut, whole) = np.full(grid.shape, np.nan), np.zeros((2, *grid.shape), bool)
     classes[place] = np.where(rate_map.classes < 0, np.nan, rate_map.classes)
-    cut[place] = stack.footprint | without_specks(stack.latest)
+    cut[place], whole[place] = stack.footprint | without_specks(stack.latest), stack.whole
     if boundary is None:
         closed = ndimage.binary_closing(cut, np.ones((_GAP_PIXELS + 1,) * 2))
         covered = drawn = ndimage.binary_fill_holes(closed)
+        outline = field_outline(grid, covered, whole)
     else:
         covered = features.rasterize([boundary], grid.shape, transform=Affine(*grid.transform)) > 0
-        drawn = np.ones(grid.shape, bool)
+        drawn, outline = np.ones(grid.shape, bool), boundary
     # A strip too narrow for a rate of its own, such as the field's edge, takes its neighbour's.
     unmapped = max(rate_map.rates) + 1
     classes[_wide_patches(covered & np.isnan(classes))] = unmapped
     classes = np.nan_to_num(extended(classes, drawn), nan=-1).astype(np.intp)
-    rates, areas = rate_map.rates | {unmapped: (UNMAPPED, rate_map.usual_rate)}, []
-    for number, shape in class_outlines(grid, classes).items():
-        parts = shapely.get_parts(shape if boundary is None else shape.intersection(boundary))
-        if len(parts := parts[shapely.area(parts) > _LEAST_PART_M2]):
-            areas.append(RateArea(*rates[number], shapely.MultiPolygon(list(parts))))
+    rates = rate_map.rates | {unmapped: (UNMAPPED, rate_map.usual_rate)}
+    shapes = class_outlines(grid, classes, outline)
+    areas = [RateArea(*rates[number], shape) for number, shape in shapes.items()]
     return Prescription(
         name=target.name,
         grid=grid,
         areas=areas,
         usual_rate=rate_map.usual_rate,
         boundary=boundary,
-        cut_ha=float((stack.inside | stack.latest).sum() * PIXEL_HA),
+        cut_ha=float(stack.cut_share.max(axis=0).sum() * PIXEL_HA),
         years=[year for year in years if year],
         is_flat=len({area.rate for area in areas}) == 1,
         reason=reason,

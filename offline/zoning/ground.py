@@ -10,10 +10,9 @@ import numpy as np
 import shapely
 
 from ...stream.arrays import Floats, Indices
-from ...stream.grid import PIXEL_HA
 from ..batch.field import FieldMap
 from . import pattern
-from .patches import class_outlines, classes_in_patches, extended
+from .patches import class_outlines, classes_in_patches, extended, field_outline
 from .rates import CLASS_NAMES, ZoneSettings
 from .stack import Stack, stack_maps
 
@@ -135,9 +134,9 @@ class Ground:
     def zones(self) -> list[Zone]:
         return [] if isinstance(self.zoning, str) else self.zoning.zones
 
-    @property
-    def area_ha(self) -> float:
-        return sum(zone.area_ha for zone in self.zones) or self.stack.footprint.sum() * PIXEL_HA
+    @cached_property
+    def outline(self) -> Any:
+        return field_outline(self.stack.grid, self.stack.footprint, self.stack.whole)
 
     @property
     def years_tested(self) -> list[int]:
@@ -175,7 +174,7 @@ class Ground:
         return {
             "name": self.name,
             "years": self.years.year.tolist(),
-            "area_ha": self.area_ha,
+            "area_ha": self.outline.area / 10_000,
             "skill": expected.overall,
             "skill_zones": of_zones and of_zones.overall,
             "skill_plain_mean": plain_mean.overall,
@@ -220,7 +219,7 @@ class Ground:
     def _zones(self, classes: Indices, expected: Floats) -> list[Zone]:
         stack, zones = self.stack, []
         names = (*CLASS_NAMES[self.settings.classes], UNSTABLE)
-        for number, outline in class_outlines(stack.grid, classes).items():
+        for number, outline in class_outlines(stack.grid, classes, self.outline).items():
             own = classes[stack.inside] == number
             by_harvest = zip(stack.yield_kg_ha[:, own], stack.cut_share[:, own], strict=True)
             yields = [

@@ -1,6 +1,7 @@
 """From a raster of values to classes in a few patches that a spreader can follow."""
 
 import heapq
+from typing import Any
 
 import numpy as np
 import shapely
@@ -10,7 +11,7 @@ from scipy import ndimage
 from ...stream.arrays import Flags, Floats, Indices
 from ...stream.grid import PIXEL_HA, PIXEL_M, Grid
 
-_SMOOTHING_PIXELS = 0.6
+_SMOOTHING_PIXELS = 0.7
 """Standard deviation of the blur before classing. A wider one erases narrow poor edges."""
 LEAST_PATCH_PIXELS = round(0.1 / PIXEL_HA)
 """A spreader of 24 m crosses 0.1 ha in 40 m, which is long enough to change its rate."""
@@ -19,6 +20,10 @@ _LEAST_CONTRAST_STEPS = 0.75
 _MOST_PATCHES = 80
 """Some terminals take 100 polygons a field, and unmapped ground needs a few of those."""
 _MOST_ROUNDS = 100
+_TRIM_M = 0.4 * PIXEL_M
+"""Trimming the partly cut edge pixels by this much keeps the field's area close to the area cut."""
+_LEAST_PART_M2 = 0.01
+"""Clipping leaves slivers, which are no valid polygons once they are in degrees."""
 
 
 def classes_in_patches(values: Floats, count: int, apart: Flags | bool = False) -> Indices:
@@ -62,15 +67,32 @@ def extended(values: Floats, over: Flags) -> Floats:
     return np.where(over, values[tuple(nearest)], np.nan)
 
 
-def class_outlines(grid: Grid, classes: Indices) -> dict[int, shapely.MultiPolygon]:
-    """Each class in the grid's metres, with no gap or overlap."""
-    transform = Affine(*grid.transform)
-    found = list(features.shapes(classes.astype(np.int16), classes >= 0, transform=transform))
+def field_outline(grid: Grid, field: Flags, whole: Flags) -> Any:
+    """A field's pixels as polygons in metres, with the edge pixels trimmed unless `whole`."""
+    outer, untrimmed = (
+        shapely.MultiPolygon([shape for shape, _ in _pixel_polygons(grid, np.where(mask, 0, -1))])
+        for mask in (field, field & whole)
+    )
+    return outer.buffer(-_TRIM_M, join_style="mitre").union(untrimmed)
+
+
+def class_outlines(grid: Grid, classes: Indices, outline: Any) -> dict[int, shapely.MultiPolygon]:
+    """Each class's part of an outline in the grid's metres, with no gap or overlap."""
+    found = _pixel_polygons(grid, classes)
     # Neighbours must share their vertices, or gaps open between them when they are projected.
-    patches = shapely.segmentize([shapely.geometry.shape(shape) for shape, _ in found], PIXEL_M)
-    patches = shapely.coverage_simplify(patches, PIXEL_M / 100)
-    own = np.array([number for _, number in found], int)
-    return {n: shapely.MultiPolygon(list(patches[own == n])) for n in np.unique(own).tolist()}
+    patches = shapely.segmentize([shape for shape, _ in found], PIXEL_M)
+    patches = shapely.intersection(shapely.coverage_simplify(patches, PIXEL_M / 100), outline)
+    parts, patch = shapely.get_parts(patches, return_index=True)
+    is_real = shapely.area(parts) > _LEAST_PART_M2
+    parts, own = parts[is_real], np.array([number for _, number in found])[patch[is_real]]
+    return {n: shapely.MultiPolygon(list(parts[own == n])) for n in np.unique(own).tolist()}
+
+
+def _pixel_polygons(grid: Grid, classes: Indices) -> list[tuple[Any, int]]:
+    """Each connected piece of a class as a polygon, with its class."""
+    transform = Affine(*grid.transform)
+    found = features.shapes(classes.astype(np.int16), classes >= 0, transform=transform)
+    return [(shapely.geometry.shape(shape), int(number)) for shape, number in found]
 
 
 def _nearest(centres: Floats, values: Floats) -> Indices:

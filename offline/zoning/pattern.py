@@ -97,7 +97,8 @@ def expected_yield(years: Years) -> Floats:
         covariance = (weighted * (weighted.sum(axis=0) - weighted)).sum()
         variance = (weighted * deviation * others).sum()
         repeatability = float(_ratio(covariance, variance, 0.0).clip(0, 1))
-    shrinkage = _ratio(count * repeatability, count * repeatability + 1 - repeatability, 0.0)
+    repeating = repeatability * np.count_nonzero(years.weight, axis=0)
+    shrinkage = _ratio(repeating, repeating + 1 - repeatability, 0.0)
     expected = 1 + shrinkage * (plain_mean(years) - 1)
     return expected / expected.mean()
 

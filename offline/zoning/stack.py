@@ -13,8 +13,10 @@ from ...stream.grid import Grid, closed
 from ..batch.field import FieldMap
 from ..model.grid import YieldMap
 
-_LEAST_CUT_SHARE = 0.5
-"""Keeping the pixels that are at least half cut keeps the field's area."""
+_LEAST_CUT_SHARE = 0.1
+"""A pixel that the field's edge crosses needs a rate too, and poor edges are part of a pattern."""
+_WHOLE_SHARE = 0.8
+"""An edge pixel that is usually cut less than this is trimmed in the outlines."""
 _LEAST_YEARS_SHARE = 0.25
 """Ground that is cut in fewer of the years is a neighbour's, once logged with this field."""
 _SPECK_PIXELS = 3
@@ -34,6 +36,8 @@ class Stack:
     """The share of the pixel that was cut. Where it is 0, so is the yield."""
     latest: Flags
     """The pixels cut in the latest year, as a raster. Newly added ground is not yet `inside`."""
+    whole: Flags
+    """The pixels that are usually cut all over, as a raster."""
 
     @cached_property
     def footprint(self) -> Flags:
@@ -86,8 +90,9 @@ def stack_maps(harvests: Sequence[FieldMap]) -> Stack:
     own = (usual_share >= min(_LEAST_CUT_SHARE, usual_share.max())) & (
         years_cut >= min(_LEAST_YEARS_SHARE * len(by_year), np.median(years_cut))
     )
-    inside, latest = (grid.mask_of(cut[each]) for each in (own, by_year[-1] >= _LEAST_CUT_SHARE))
-    return Stack(grid, inside, harvests, yield_kg_ha[:, own], cut_share[:, own], latest)
+    masks = own, by_year[-1] >= _LEAST_CUT_SHARE, usual_share >= _WHOLE_SHARE
+    inside, latest, whole = (grid.mask_of(cut[each]) for each in masks)
+    return Stack(grid, inside, harvests, yield_kg_ha[:, own], cut_share[:, own], latest, whole)
 
 
 def without_specks(mask: Flags, most_pixels: int = _SPECK_PIXELS) -> Flags:

@@ -62,8 +62,8 @@ def test_ground_that_was_only_filled_in_or_was_never_cut_is_in_no_zone():
         for each in years_of(np.random.default_rng(2), 3, 0.9)
     ]
     ground = study_ground("A", maps, THREE)
-    assert ground.summary()["area_ha"] == sum(zone.area_ha for zone in ground.zones)
-    assert ground.area_ha == pytest.approx(19, rel=0.01)
+    assert ground.summary()["area_ha"] == pytest.approx(19)
+    assert sum(zone.area_ha for zone in ground.zones) == pytest.approx(19)
 
 
 @pytest.mark.parametrize("count", [2, 3, 5, 7])
