@@ -1,5 +1,6 @@
 """Prescriptions as ISOXML (ISO 11783-10, version 3.3): a task with a type 2 grid for each field."""
 
+import json
 import math
 from collections.abc import Sequence
 from importlib import metadata
@@ -104,7 +105,9 @@ def _add_grid(task: Element, path: Path, prescription: Prescription, unit: RateU
     rows, columns = math.ceil((north - south) / height) + 1, math.ceil((east - west) / width) + 1
     beyond = prescription.usual_rate if prescription.boundary is None else 0
     cells = np.full((rows, columns), round(beyond * unit.counts), np.int32)
-    burnt = [(s, round(area.rate * unit.counts)) for s, area in zip(shapes, areas, strict=True)]
+    # Shapely's own `__geo_interface__` would take longer than the rest of the writing.
+    mappings = map(json.loads, shapely.to_geojson(shapes))
+    burnt = [(m, round(area.rate * unit.counts)) for m, area in zip(mappings, areas, strict=True)]
     south_up = Affine(width, 0, west, 0, height, south)
     for is_edge in (True, False):
         features.rasterize(burnt, out=cells, transform=south_up, all_touched=is_edge)

@@ -69,7 +69,6 @@ class Prescription:
     cut_ha: float
     """The ground that the maps show as cut, which leaves out the gaps."""
     years: list[int]
-    is_flat: bool
     reason: str
     """How the rates came about, in words."""
     warnings: list[str]
@@ -182,7 +181,6 @@ def _covering(
         boundary=boundary,
         cut_ha=float(stack.cut_share.max(axis=0).sum() * PIXEL_HA),
         years=[year for year in years if year],
-        is_flat=len({area.rate for area in areas}) == 1,
         reason=reason,
         warnings=warnings,
     )

@@ -72,7 +72,7 @@ class Replacement:
                 "known: give it with --removal-kg-t"
             )
         if usual and not 1 / _FARTHEST_FROM_TABLE < own / usual < _FARTHEST_FROM_TABLE:
-            raise SettingsError(
+            raise InputError(
                 f"a tonne of {crop} holds about {usual:g} kg of {NUTRIENTS[self.nutrient]}, not "
                 f"{own:g}: give --removal-kg-t in kg a tonne, not in lb/bu"
             )

@@ -2,8 +2,8 @@
 
 import dataclasses
 import json
-import math
 from collections.abc import Sequence
+from functools import partial
 from os.path import realpath
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from ...stream.crops import dried, find_crop
 from ...stream.errors import InputError, SettingsError
 from ..batch.field import BatchField, FieldMap
 from ..batch.keywords import as_list
-from ..batch.workers import Progress
+from ..batch.workers import Failure, Progress
 from ..cleaning.settings import CleanSettings
 from ..finalizing.opening import open_batch, require_maps
 from ..model.choices import one_of
@@ -20,7 +20,7 @@ from ..outputs.reports.links import link_from_season
 from ..outputs.reports.page import write_page
 from ..outputs.staging import log_warning, staged
 from ..outputs.summary import as_json
-from ..outputs.units import SYSTEMS, Shown
+from ..outputs.units import SYSTEMS
 from ..zoning.grouping import dated, maps_by_ground
 from ..zoning.rates import ZoneSettings
 from .prescription import Prescription, Target, by_removal, by_zones
@@ -28,12 +28,16 @@ from .removal import NUTRIENTS, Replacement
 from .report import prescription_page
 from .settings import Removal, read_method, read_years
 from .stick import COMMAND, write_stick
+from .summary import method_summary, order_summary
 from .targets import find_targets
 from .terminals import TERMINALS, short_names
-from .units import RateUnit, order_unit, rate_unit
+from .units import rate_unit
 
 PAGE = "prescription.html"
 _NO_YEAR = 0
+"""Stands for the year of a ground's only harvest, where its log tells none."""
+_FEW_FIELDS = 20
+"""For no more fields than this, one process is faster than starting several."""
 
 
 def prescribe(
@@ -72,16 +76,17 @@ def prescribe(
     for folder in folders:
         require_maps(Path(folder))
     with open_batch(folders, jobs=jobs, progress=progress) as batch:
-        grounds, warnings = maps_by_ground(batch.run("Maps read", _at_trade_moisture))
-    targets, unmatched = find_targets(grounds, boundaries)
-    warnings += unmatched
-    prescriptions, failed = [], batch.failed
-    for done, target in enumerate(targets, 1):
-        try:
-            prescriptions.append(_prescription(target, method, asked_years))
-        except InputError as error:
-            failed.append({"field": target.name, "error": f"field {target.name}: {error}"})
-        batch.progress("Fields prescribed", done, len(targets))
+        grounds, empty = maps_by_ground(batch.run("Maps read", _at_trade_moisture))
+        targets, unmatched = find_targets(grounds, boundaries)
+        action, is_large = partial(_prescription, method, asked_years), len(targets) > _FEW_FIELDS
+        made = batch.workers.results("Fields prescribed", action, targets, is_large, batch.progress)
+    prescriptions = [each for each in made if not isinstance(each, Failure)]
+    failed = batch.failed + [
+        {"field": target.name, "error": f"field {target.name}: {result.cause}"}
+        for target, result in zip(targets, made, strict=True)
+        if isinstance(result, Failure)
+    ]
+    warnings = [*batch.warnings, *empty, *unmatched]
     if not prescriptions:
         causes = [*(failure["error"] for failure in failed), *warnings]
         raise InputError("\n  ".join(["no field can be given a prescription:", *causes[:20]]))
@@ -96,24 +101,14 @@ def prescribe(
     if isinstance(method, Replacement) and not asked_years:
         warnings += _stale_harvests(prescriptions)
 
-    out, order = Path(realpath(out)), order_unit(measure, system)
+    out = Path(realpath(out))
     names = short_names([each.name for each in prescriptions], applied)
     with staged(out, COMMAND) as stage:
         stick = write_stick(out, stage, TERMINALS[terminal], prescriptions, names, product, measure)
-        fields = [
-            {"name": each.name, "on_terminal": name} | _field_summary(each, measure, order)
-            for each, name in zip(prescriptions, stick.names, strict=True)
-        ]
-        area_ha, amount = (sum(field[key] for field in fields) for key in ("area_ha", "amount"))
         summary = {
-            "settings": {"terminal": terminal, "units": system} | _said(method),
+            "settings": {"terminal": terminal, "units": system} | method_summary(method),
             "product": product,
-            "unit": measure.name,
-            "area_ha": area_ha,
-            "mean_rate": amount * order.size / measure.base_ha / area_ha,
-            "amount": amount,
-            "amount_unit": order.name,
-            "fields": fields,
+            **order_summary(prescriptions, stick.names, measure, system),
             "failed": failed,
             "warnings": [*warnings, *stick.warnings],
         }
@@ -142,7 +137,7 @@ def _at_trade_moisture(field: BatchField, threads: int) -> list[FieldMap]:
 
 
 def _prescription(
-    target: Target, method: ZoneSettings | Replacement, years: list[int]
+    method: ZoneSettings | Replacement, years: list[int], target: Target, threads: int
 ) -> Prescription:
     maps, undated = dated(target.maps)
     if not maps:
@@ -168,33 +163,3 @@ def _stale_harvests(prescriptions: Sequence[Prescription]) -> list[str]:
         for each in prescriptions
         if each.years and each.years[-1] != latest
     ]
-
-
-def _field_summary(prescription: Prescription, unit: RateUnit, order: Shown) -> dict[str, Any]:
-    areas = prescription.areas
-    return {
-        "years": prescription.years,
-        "area_ha": sum(area.area_ha for area in areas),
-        "cut_ha": prescription.cut_ha,
-        "amount": order(unit.base_ha * sum(area.rate * area.area_ha for area in areas)),
-        "usual_rate": prescription.usual_rate,
-        "flat": prescription.is_flat,
-        "has_boundary": prescription.boundary is not None,
-        "reason": prescription.reason,
-        "rates": [
-            {"label": area.label, "rate": area.rate, "area_ha": area.area_ha} for area in areas
-        ],
-        "warnings": prescription.warnings,
-    }
-
-
-def _said(method: ZoneSettings | Replacement) -> dict[str, Any]:
-    """The settings that decided the rates."""
-    if isinstance(method, ZoneSettings):
-        return {"zones": method.classes, "rates": method.rates}
-    return {
-        "replace": method.nutrient,
-        "content_pct": method.content_pct,
-        "min_rate": method.min_rate,
-        "max_rate": method.max_rate if math.isfinite(method.max_rate) else None,
-    }

@@ -1,6 +1,7 @@
 """From a raster of values to classes in a few patches that a spreader can follow."""
 
 import heapq
+import json
 from typing import Any
 
 import numpy as np
@@ -92,7 +93,7 @@ def _pixel_polygons(grid: Grid, classes: Indices) -> list[tuple[Any, int]]:
     """Each connected piece of a class as a polygon, with its class."""
     transform = Affine(*grid.transform)
     found = features.shapes(classes.astype(np.int16), classes >= 0, transform=transform)
-    return [(shapely.geometry.shape(shape), int(number)) for shape, number in found]
+    return [(shapely.from_geojson(json.dumps(shape)), int(number)) for shape, number in found]
 
 
 def _nearest(centres: Floats, values: Floats) -> Indices:

@@ -58,7 +58,9 @@ def field_means(yield_kg_ha: Floats, weight: Floats) -> Floats:
     cut = weight.sum(axis=0)
     mean = np.ones(len(weight))
     for _ in range(_FITTING_ROUNDS):
-        mean = _ratio(mass.sum(axis=1), weight @ pattern, 1.0)
+        earlier, mean = mean, _ratio(mass.sum(axis=1), weight @ pattern, 1.0)
+        if np.allclose(mean, earlier, rtol=1e-6):
+            break
         pattern = _ratio(_ratio(1.0, mean, 0.0) @ mass, cut, 1.0)
         pattern = _over_mean(pattern, (cut > 0).astype(float))
     return mean

@@ -255,7 +255,6 @@ def test_short_names_differ_and_keep_what_tells_fields_apart():
         ({"rates": "", "replace": "n"}, "unknown nutrient"),
         ({"rates": "", "replace": "k2o", "unit": "L/ha"}, "unit of mass"),
         ({"rates": "", "replace": "k2o", "content_pct": 0.6}, "is a percentage"),
-        ({"rates": "", "replace": "k2o", "removal_kg_t": 0.25}, "not in lb/bu"),
         ({"rates": "", "replace": "k2o", "min_rate": 9, "max_rate": 8}, "in that order"),
     ],
 )
@@ -263,6 +262,11 @@ def test_what_a_terminal_would_misread_is_refused(hill, tmp_path, options, messa
     with pytest.raises(SettingsError, match=message):
         prescribe(hill, tmp_path / "out", **UREA | options)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_removal_in_pounds_a_bushel_is_refused(hill, tmp_path):
+    with pytest.raises(InputError, match="not in lb/bu"):
+        prescribe(hill, tmp_path, product="K", unit="lb/ac", replace="k2o", removal_kg_t=0.25)
 
 
 def test_a_crop_without_a_figure_is_named_and_needs_no_year(tmp_path):

@@ -66,6 +66,18 @@ def test_ground_that_was_only_filled_in_or_was_never_cut_is_in_no_zone():
     assert sum(zone.area_ha for zone in ground.zones) == pytest.approx(19)
 
 
+def test_zones_reach_over_partly_cut_edge_pixels_and_keep_the_area_cut():
+    cut = np.zeros(GRID.shape)
+    cut[4:36, 4:46] = 0.45
+    cut[5:35, 5:45] = 1
+    years = years_of(np.random.default_rng(2), 3, 0.9)
+    ground = study_ground(
+        "A", [m._replace(map=replace(m.map, cut_share=cut)) for m in years], THREE
+    )
+    assert zone_at(ground, 4, 20) and zone_at(ground, 20, 45)
+    assert ground.summary()["area_ha"] == pytest.approx(cut.sum() / 100, rel=0.02)
+
+
 @pytest.mark.parametrize("count", [2, 3, 5, 7])
 def test_zones_tile_the_field_in_patches_that_a_spreader_can_follow(count):
     maps = years_of(np.random.default_rng(count), 5, 0.8, reach_pixels=1.5)
