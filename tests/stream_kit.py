@@ -15,6 +15,7 @@ import numpy as np
 from packaging.requirements import Requirement
 from pyproj import Transformer
 from yieldstream.stream import FilterSettings, JournalReader, Record, Status, StreamFilter
+from yieldstream.stream.flags.screening import screen
 from yieldstream.stream.journal import Settings, is_journal
 from yieldstream.stream.journal.writer import JournalWriter
 from yieldstream.stream.live.outlet import VerdictOutlet
@@ -159,6 +160,28 @@ class Box:
         while batch := list(islice(records, self._records_a_tick)):
             self._session.take((record, None) for record in batch)
             self.wait(self._records_a_tick)
+
+    def cut_in_time(self, records, rate=1, turn_s=120, pause_s=30):
+        """The clock follows the records' times, or else one a second.
+
+        The keeper gets a turn every `turn_s`, and when cutting has paused for `pause_s`.
+        """
+        batch, last_s, since_turn_s, since_cut_s = [], None, 0.0, 0.0
+        for record in records:
+            step_s = record.time_s - last_s if record.time_s and last_s else 1.0
+            step_s, last_s = min(max(step_s, 0), 600) / rate, record.time_s
+            has_paused = since_cut_s <= pause_s < since_cut_s + step_s
+            if has_paused or since_turn_s >= turn_s:
+                self._session.take(batch)
+                self.wait(since_turn_s)
+                batch, since_turn_s = [], 0.0
+            if has_paused:
+                self.wait(pause_s)
+            batch.append((record, None))
+            since_turn_s += step_s
+            since_cut_s = since_cut_s + step_s if screen(record) else 0.0
+        self._session.take(batch)
+        self.wait(since_turn_s)
 
     def wait(self, seconds):
         self._now_s += seconds
