@@ -10,25 +10,29 @@ import numpy as np
 
 from ..arrays import Floats, Indices
 from ..corrections.track.order import shortest_order
+from ..corrections.windows import median_of
 from ..flags.screening import has_fix
 from ..geo import offsets_m
 from ..inputs.columns.units import EARLIEST_S
 from ..record import Record
 
 _BATCH = 4096
+_MOST_MACHINES = 64
+_MOST_GAPS = 0.01
+"""If a larger share of steps skip records, those may lie further on in the file."""
 
 
 def in_order_driven(
     items: Iterable[Record | bytes], merges_machines: bool
 ) -> Iterator[Record | bytes]:
-    """Passes items on until some are out of order, and from there sorts the rest through a file.
+    """Passes items on until some seem out of order, and from there sorts the rest through a file.
 
     `merges_machines` sorts from the start, so that machines that are logged one after the other
     are played side by side. Each machine's own order is the same either way.
     """
     items = iter(items)
     while batch := list(islice(items, _BATCH)):
-        if merges_machines or _is_out_of_order([i for i in batch if not isinstance(i, bytes)]):
+        if merges_machines or _seems_out_of_order([i for i in batch if not isinstance(i, bytes)]):
             yield from _sorted(chain(batch, items))
             return
         yield from batch
@@ -62,14 +66,17 @@ class _Keys:
         return [shortest_order(x_m, y_m, (time_s, sequence), rows) for rows in groups]
 
 
-def _is_out_of_order(records: Sequence[Record]) -> bool:
-    times_s, counts = [r.time_s or 0 for r in records], [r.sequence or 0 for r in records]
-    if times_s == sorted(times_s) and counts == sorted(counts):
-        return False
-    keys = _Keys()
-    for record in records:
-        keys.add(record)
-    return any((np.diff(track) < 0).any() for track in keys.tracks())
+def _seems_out_of_order(records: Sequence[Record]) -> bool:
+    """Whether a machine's clock or row counter steps back, or skips often."""
+    machines = {record.machine for record in records}
+    for machine in machines if len(machines) <= _MOST_MACHINES else ():
+        own = records if len(machines) == 1 else [r for r in records if r.machine == machine]
+        for key in ([r.time_s for r in own], [r.sequence for r in own]):
+            steps = np.diff(np.array(key, np.float64)) if key[0] is not None else np.zeros(0)
+            gaps = np.count_nonzero(steps > 2.5 * median_of(steps[steps > 0]))
+            if gaps > max(_MOST_GAPS * len(own), 3) or (steps < 0).any():
+                return True
+    return False
 
 
 def _sorted(items: Iterable[Record | bytes]) -> Iterator[Record | bytes]:

@@ -17,6 +17,7 @@ import numpy as np
 
 from ...arrays import Flags, Indices, ranges
 from ...corrections.gains.levelling import MAX_DAYS, NIGHT_S
+from ...corrections.passes.strips import REACH_HEADERS
 from ...corrections.passes.widths import NARROWEST_HEADER_M
 from ...fields.stated import full_width_m
 from ...geo import utm_epsg
@@ -210,6 +211,9 @@ class Layout:
         """The core, followed by the blocks that it needs around it, the most needed first."""
         width_m = max((each for each in self.headers_m.values() if each > 0), default=0)
         width_m = width_m if width_m >= NARROWEST_HEADER_M else _WIDE_HEADER_M
+        if len(self.days) > 1:
+            # A seam may span a missing pass, and the pass beyond it needs its own neighbour.
+            width_m *= REACH_HEADERS
         cells, owner, counts = self._cells
         in_core: Flags = np.bincount(core, minlength=len(self.blocks)) > 0
         near = distinct(TRACK.around(cells[in_core[owner]], disc_m or max(width_m, TRACK.height_m)))
