@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
+from ..stream.arrays import Indices
 from ..stream.corrections.gains.calibration_loads import Load
 from ..stream.errors import InputError
 from ..stream.folders import slug
@@ -16,10 +18,12 @@ from .cleaning.calibration.evidence import measure, needs_measuring, outline
 from .cleaning.calibration.season import season_calibration
 from .cleaning.settings import CleanSettings
 from .cleaning.weighed import check_totals
-from .edits.fields import with_field_edits
+from .edits.fields import NO_YEAR, with_field_edits
 from .edits.file import Edit
 from .edits.matching import unmatched_edits
 from .fields import split_fields
+from .fields.ground.plan import plan_fields
+from .fields.ground.survey import survey
 from .finalizing.overview import field_failures, idle_settings
 from .model.field import Field
 from .model.harvest import Harvest
@@ -38,7 +42,7 @@ def cleaned_table(
     standard_moisture_pct: float | None,
     year: int | None,
 ) -> pd.DataFrame:
-    years = {source.name: year for source in harvest.sources} if year else {}
+    years = _harvest_years(harvest, year) if any(e.stated and e.year for e in edits) else NO_YEAR
     bushel_kg = {source.name: source.assumed_bushel_kg for source in harvest.sources}
     records, stated = with_field_edits(harvest.records, edits, years, bushel_kg)
     parts = split_fields(replace(harvest, records=records), boundaries, standard_moisture_pct, year)
@@ -80,6 +84,13 @@ def cleaned_table(
     table = _in_harvest_order([records_table(part.cleaned) for part in finished], harvest)
     table.attrs = {"crs": CRS, "fields": summaries, "warnings": warnings}
     return table
+
+
+def _harvest_years(harvest: Harvest, given_year: int | None) -> Indices:
+    """The year of each record's field, as it is found without any edit."""
+    surveyed, patch = survey(harvest.records, None)
+    plan = plan_fields(surveyed, None, given_year)
+    return np.array([field.year or NO_YEAR for field in plan.fields])[plan.field[patch]]
 
 
 def _in_harvest_order(tables: list[pd.DataFrame], harvest: Harvest) -> pd.DataFrame:

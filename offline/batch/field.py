@@ -47,9 +47,6 @@ class BatchField(NamedTuple):
         assert self.results, "it is not from a folder of maps"
         return self.results
 
-    def is_up_to_date(self) -> bool:  # TRANSITIONAL
-        return True
-
     def finished(
         self, parts: Sequence[Field], settings: CleanSettings, threads: int
     ) -> list[FinishedField]:
@@ -80,6 +77,3 @@ class BatchField(NamedTuple):
             )
             for own, drawn in made
         ]
-
-
-from ..model.bounds import overlapping, widened  # noqa  TRANSITIONAL

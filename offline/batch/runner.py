@@ -75,20 +75,3 @@ def source_warnings(source: SourceInfo) -> list[str]:
     return [
         f"{source.name}: {text}" for text in (*source.warnings, *[damage] * bool(source.damaged))
     ]
-
-
-from .keywords import as_list as listed, split_settings  # noqa  TRANSITIONAL
-
-
-def open_batch(*arguments: Any, **keywords: Any) -> Any:  # TRANSITIONAL
-    from importlib import import_module
-
-    return import_module("yieldstream.offline.finalizing.opening").open_batch(
-        *arguments, **keywords
-    )
-
-
-def require_maps(path: Any) -> Any:  # TRANSITIONAL
-    from importlib import import_module
-
-    return import_module("yieldstream.offline.finalizing.opening").require_maps(path)

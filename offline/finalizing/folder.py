@@ -215,7 +215,7 @@ class MapsFolder:
 
 def _records_digest(field: PlannedField, options: Options) -> str:
     plan = field.plan
-    about = plan.name, plan.ground, plan.crop, plan.year, plan.warnings
+    about = plan.name, plan.ground, plan.crop, plan.year, plan.warnings, sorted(plan.redated)
     boundary = None if plan.boundary is None else plan.boundary.wkb_hex
     return fingerprint(
         field.records.digest(), about, boundary, options.reading.standard_moisture_pct

@@ -23,9 +23,8 @@ from .given_again import identities, replacement
 from .index import Index, Log, Run
 from .options import READING, Options, as_typed, combined
 from .planning import STREAM_FLAGS, surveys_of
-from .polygons import outlines_of
 from .store import Store
-from .surveys import Outlines, SurveyTask, write_survey
+from .surveys import SurveyTask, write_survey
 
 _WORTH_PROCESSES_BYTES = 60_000_000
 _MOST_RECORDS_PER_FILE = 100_000
@@ -36,18 +35,15 @@ class _ReadTask(NamedTuple):
     store: Store
     source: Source
     options: ReadOptions
-    outlines: Outlines
     with_stream_flags: bool
 
 
-def read_logs(
-    store: Store, index: Index, run: Run, sources: Sequence[Source], batch: Batch
-) -> None:
-    """Fill `run` with the logs of those sources that can be read. The index is not changed."""
-    options, outlines = Options.of(run.options), outlines_of(store, [*index.runs, run])
+def read_logs(store: Store, run: Run, sources: Sequence[Source], batch: Batch) -> None:
+    """Fill `run` with the logs of those sources that can be read."""
+    options = Options.of(run.options)
+    with_flags = options.output.report
     tasks = [
-        _ReadTask(store, each, options.reading, outlines, options.output.report and each.is_journal)
-        for each in sources
+        _ReadTask(store, each, options.reading, with_flags and each.is_journal) for each in sources
     ]
     large = sum(source.size_bytes for source in sources) > _WORTH_PROCESSES_BYTES
     results = batch.workers.results("Reading files", _read_log, tasks, large, batch.progress)
@@ -62,7 +58,7 @@ def read_logs(
         surveys = {
             log.name: merged([each.survey for each in surveys_of(own, batch)])
             for log in run.logs
-            for own in [[SurveyTask(store, file.name, log.name, outlines) for file in log.files]]
+            for own in [[SurveyTask(store, file.name, log.name) for file in log.files]]
         }
         years = given_years(merged(list(surveys.values())), options.reading.year)
         for log in run.logs:
@@ -82,7 +78,7 @@ def _read_log(task: _ReadTask, threads: int) -> Log:
         for rows in batches(len(table), _MOST_RECORDS_PER_FILE):
             records = table[rows]
             log.files.append(store.add_records(name.rpartition("/")[2], records, threads))
-            surveying = SurveyTask(store, log.files[-1].name, name, task.outlines)
+            surveying = SurveyTask(store, log.files[-1].name, name)
             if not (store.cache / surveying.key).exists():
                 write_survey(surveying, threads, records)
     return log

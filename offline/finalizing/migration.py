@@ -5,6 +5,7 @@ is stored as a log, once, with the options, boundary, edits and weighed total th
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import fields
 from pathlib import Path
@@ -61,6 +62,8 @@ def migrate(store: Store, index: Index) -> list[str]:
     top = read_json(store.maps / SUMMARY) if old_fields else {}
     infos = {source["name"]: source for source in top.get("sources", ())}
     rows_held: dict[str, set[int]] = {}
+    runs: dict[str, Run] = {}
+    outlines = defaultdict(dict)
     for saved, state in old_fields:
         try:
             table = saved.records()
@@ -73,11 +76,15 @@ def migrate(store: Store, index: Index) -> list[str]:
         # Version 0.1.0 stated the settings once, for the whole run.
         options = _given(saved.summary.get("settings") or top.get("settings", {}))
         drawn = store_edits(store, parse_edits(state.get("drawn_edits", ())))
-        run = _run_with(index, options, drawn)
         outline = _outline(saved, state, places, (reasons == Reason.OUTSIDE_BOUNDARY).any())
+        # Fields that were made alike share a run. Boundaries are those of one year.
+        key = repr((options, drawn, outline is not None and saved.summary["year"]))
+        if key not in runs:
+            runs[key] = Run([], options, None, drawn)
+            index.runs.append(runs[key])
+        run = runs[key]
         if outline is not None:
-            outlined = Boundaries.of({saved.summary.get("ground") or saved.name: outline})
-            index.runs.append(run := Run([], options, store_boundaries(store, outlined), drawn))
+            outlines[key][saved.summary.get("ground") or saved.name] = outline
         names = []
         for source, own in records.groupby("source", observed=True):
             log = _log_for(index, run, str(source), set(own["record"]), rows_held, infos)
@@ -88,7 +95,8 @@ def migrate(store: Store, index: Index) -> list[str]:
                 log.years |= dict.fromkeys([log.name, *files], options["year"])
             names.append(log.name)
         _enter_names(index, saved, marking_points(*places.T), min(names))
-    index.runs = [run for run in index.runs if run.logs]
+    for key, polygons in outlines.items():
+        runs[key].boundaries = store_boundaries(store, Boundaries.of(polygons))
     return notices
 
 
@@ -118,14 +126,6 @@ def _given(settings: dict[str, Any]) -> dict[str, Any]:
     """The summary listed every setting. Those at their defaults were not given."""
     defaults = Options.of({}).as_json()
     return given_options({n: v for n, v in settings.items() if v != defaults.get(n, v)})
-
-
-def _run_with(index: Index, options: dict[str, Any], edits: str | None) -> Run:
-    for run in index.runs:
-        if (run.options, run.boundaries, run.edits) == (options, None, edits):
-            return run
-    index.runs.append(Run([], options, None, edits))
-    return index.runs[-1]
 
 
 def _log_for(

@@ -6,7 +6,7 @@ field, however the season is spread over files.
 
 import hashlib
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
@@ -15,20 +15,21 @@ import numpy as np
 from ...stream.arrays import Floats, Indices, Reasons
 from ...stream.errors import InputError
 from ...stream.fields.groups import rows_by
-from ...stream.fields.survey import merged
+from ...stream.fields.survey import Survey, merged
 from ..batch.runner import Batch
 from ..batch.workers import Failure
-from ..edits.fields import with_field_edits
+from ..edits.fields import NO_YEAR, with_field_edits
 from ..edits.file import Edit
 from ..fields.assemble import assemble
-from ..fields.ground.plan import FieldPlan, plan_fields
+from ..fields.ground.boundaries import Boundaries
+from ..fields.ground.plan import FieldPlan, Plan, plan_fields
 from ..model.bounds import Bounds, meet
 from ..model.field import Field
 from ..model.harvest import join_tables, numbers
 from .index import Index
-from .polygons import outlines_of
+from .polygons import EVERY_YEAR, outlines_of
 from .store import Store
-from .surveys import Surveyed, SurveyTask, patch_of_record, read_survey, write_survey
+from .surveys import Outlines, Surveyed, SurveyTask, patch_of_record, read_survey, write_survey
 
 STREAM_FLAGS = ("live_flag", "settled_flag")
 """Columns of `Reason` numbers, which a journal's records carry for the report."""
@@ -51,7 +52,6 @@ class FieldRecords(NamedTuple):
     store: Store
     parts: list[FilePart]
     edits: list[Edit]
-    years: Mapping[str, int]
     bushel_kg: Mapping[str, float | None]
 
     def load(self, plan: FieldPlan, standard_moisture_pct: float | None) -> list[Field]:
@@ -69,12 +69,12 @@ class FieldRecords(NamedTuple):
         }
         records = join_tables(tables).assign(**flags)
         del tables
-        records, _ = with_field_edits(records, self.edits, self.years, self.bushel_kg)
+        records, _ = with_field_edits(records, self.edits, plan.year or NO_YEAR, self.bushel_kg)
         return assemble(plan, records, np.concatenate(set_aside), standard_moisture_pct)
 
     def digest(self) -> str:
         """It changes whenever `load` would start from other records."""
-        digest = hashlib.sha256(repr((self.years, self.bushel_kg)).encode())
+        digest = hashlib.sha256(repr(self.bushel_kg).encode())
         for part in self.parts:
             digest.update(f"{part.file} {part.source} {part.survey_key}".encode())
             digest.update(part.patches.astype(np.int64).tobytes() + part.set_aside.tobytes())
@@ -109,47 +109,83 @@ def plan_folder(store: Store, index: Index, edits: Sequence[Edit], batch: Batch)
     logs = sorted(index.logs, key=lambda log: natural_order(log.name))
     if not logs:
         return FolderPlan([], {}, set())
-    outlines = outlines_of(store, index.runs)
     edits = [edit for edit in edits if edit.action == "field"]
     tasks = [
-        SurveyTask(store, file.name, log.name, outlines, near, log.years)
+        SurveyTask(
+            store, file.name, log.name, edits=[e for e in edits if meet(file.bounds, e.bounds)]
+        )
         for log in logs
         for file in log.files
-        for near in [[edit for edit in edits if meet(file.bounds, edit.bounds)]]
     ]
+    tasks, plain_keys = _with_years_and_outlines(tasks, index, batch)
     keys, surveyed = [task.key for task in tasks], surveys_of(tasks, batch)
     whole = merged([each.survey for each in surveyed])
-    years = {file: year for log in index.logs for file, year in log.years.items()}
-    bounded = {log.name for run in index.runs if run.boundaries for log in run.logs}
-    runs = {log.name: number for number, run in enumerate(index.runs) for log in run.logs}
-    plan, patches = plan_fields(whole, outlines.boundaries, years, bounded, runs), whole.patches
+    plan, patches = _plan(whole, tasks[0].outlines.boundaries, index), whole.patches
 
     bushel_kg = {log.name: log.info.assumed_bushel_kg for log in logs}
     sizes = [len(each.survey.patches) for each in surveyed]
     file_of, starts = np.repeat(np.arange(len(tasks)), sizes), np.cumsum([0, *sizes])
     fields = []
     for planned, own in zip(plan.fields, rows_by(plan.field), strict=True):
-        parts, found, own_years = [], set(), {}
+        parts, found = [], set()
         for rows in (own[places] for places in rows_by(file_of[own])):
             n = file_of[rows[0]]
             about = tasks[n].file, tasks[n].source, keys[n]
             parts.append(FilePart(*about, rows - starts[n], plan.set_aside[rows]))
             found |= surveyed[n].edited_records.keys()
-            own_years |= tasks[n].years
         on = own[plan.set_aside[own] == 0]
         own_edits = [edit for edit in edits if edit.digest in found]
         bushels = {part.source: bushel_kg[part.source] for part in parts}
         fields.append(
             PlannedField(
                 planned,
-                FieldRecords(store, parts, own_edits, own_years, bushels),
+                FieldRecords(store, parts, own_edits, bushels),
                 int(patches.records[own].sum()),
                 {tasks[n].source for n in np.unique(file_of[on])},
                 *(column[on] for column in (patches.lon, patches.lat, patches.time_s)),
             )
         )
     edited = sum((Counter(each.edited_records) for each in surveyed), Counter[str]())
-    return FolderPlan(fields, edited, set(keys))
+    return FolderPlan(fields, edited, {*keys, *plain_keys})
+
+
+def _plan(whole: Survey, boundaries: Boundaries | None, index: Index) -> Plan:
+    years = {file: year for log in index.logs for file, year in log.years.items()}
+    bounded = {log.name for run in index.runs if run.boundaries for log in run.logs}
+    runs = {log.name: number for number, run in enumerate(index.runs) for log in run.logs}
+    return plan_fields(whole, boundaries, years, bounded, runs)
+
+
+def _with_years_and_outlines(
+    tasks: list[SurveyTask], index: Index, batch: Batch
+) -> tuple[list[SurveyTask], list[str]]:
+    """Complete the tasks. Also returns the keys of any plain surveys that this took.
+
+    An edit may be for one year, and boundaries are for the years of the logs that they came with.
+    Only a plan can tell a record's harvest year, so those files are first planned without them.
+    """
+    store, files = tasks[0].store, {run.boundaries for run in index.runs}
+    dated = [n for n, task in enumerate(tasks) if len(files) > 1 or any(e.year for e in task.edits)]
+    plain = [tasks[n].plain for n in dated]
+    years_of = defaultdict(set)
+    if plain:
+        surveys = [each.survey for each in surveys_of(plain, batch)]
+        plan = _plan(merged(surveys), None, index)
+        years = np.array([field.year or NO_YEAR for field in plan.fields])[plan.field]
+        ends = np.cumsum([len(each.patches) for each in surveys])
+        for n, own in zip(dated, np.split(years, ends[:-1]), strict=True):
+            tasks[n] = tasks[n]._replace(harvest_years=own)
+            years_of[tasks[n].source].update(np.unique(own).tolist())
+    by_year = defaultdict(list)
+    for run in (run for run in index.runs if run.boundaries):
+        own = {year for log in run.logs for year in years_of[log.name]}
+        for year in own if len(files) > 1 else [EVERY_YEAR]:
+            by_year[year] = [
+                *(name for name in by_year[year] if name != run.boundaries),
+                run.boundaries,
+            ]
+    outlines = outlines_of(store, by_year) if by_year else Outlines()
+    return [task._replace(outlines=outlines) for task in tasks], [task.key for task in plain]
 
 
 def surveys_of(tasks: Sequence[SurveyTask], batch: Batch) -> list[Surveyed]:

@@ -1,15 +1,15 @@
 """The polygons of `--boundaries` and `--edits`, stored as GeoJSON with the run that gave them."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..edits.file import Edit, Feature, parse_edits
 from ..fields.ground.boundaries import Boundaries
-from .index import Run
 from .store import Store
 from .surveys import Outlines
 
+EVERY_YEAR = -1
 _REDRAWN_SHARE = 0.5
 """A later boundary replaces an earlier one if it covers over this share of its area."""
 
@@ -32,11 +32,18 @@ def stored_edits(store: Store, name: str) -> list[Edit]:
     return parse_edits(json.loads(store.read(name))["features"], name)
 
 
-def outlines_of(store: Store, runs: Sequence[Run]) -> Outlines:
-    """The boundaries of all the runs. Where two runs outline one field, the later one holds."""
-    files = [*dict.fromkeys(run.boundaries for run in reversed(runs) if run.boundaries)][::-1]
-    if not files:
-        return Outlines()
+def outlines_of(store: Store, files_by_year: Mapping[int, Sequence[str]]) -> Outlines:
+    """Each year's boundaries, from the stored files of the runs that had logs of it."""
+    joined = {files: _joined(store, files) for files in map(tuple, files_by_year.values())}
+    by_year = {year: joined[tuple(files)] for year, files in files_by_year.items()}
+    boundaries = (
+        Boundaries.of(by_year[EVERY_YEAR]) if EVERY_YEAR in by_year else Boundaries.by_year(by_year)
+    )
+    return Outlines(boundaries, repr(sorted(files_by_year.items())))
+
+
+def _joined(store: Store, files: Sequence[str]) -> dict[str, Any]:
+    """The polygons by name. Where two files outline one field, the later one holds."""
     import shapely.geometry
 
     polygons: dict[str, Any] = {}
@@ -53,7 +60,7 @@ def outlines_of(store: Store, runs: Sequence[Run]) -> Outlines:
         }
         for name, polygon in later.items():
             polygons[name] = polygon.union(polygons[name]) if name in polygons else polygon
-    return Outlines(Boundaries.of(polygons), " ".join(files))
+    return polygons
 
 
 def _stored(store: Store, title: str, features: list[Feature]) -> str:

@@ -67,7 +67,7 @@ def take_in(folder: MapsFolder, request: Request, sources: Sequence[Source]) -> 
             raise InputError("--prune needs the logs that are to stay")
         amend_runs(index, new, batch)
         return {}
-    read_logs(store, index, new, sources, batch)
+    read_logs(store, new, sources, batch)
     if not new.logs:
         errors = [failure["error"] for failure in batch.failed]
         raise InputError("\n".join(errors)) if errors else nothing_read(batch.sources)

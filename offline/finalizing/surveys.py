@@ -3,7 +3,8 @@
 import hashlib
 import json
 import os
-from collections.abc import Mapping, Sequence
+import zlib
+from collections.abc import Sequence
 from dataclasses import fields
 from functools import cache
 from importlib import metadata
@@ -15,7 +16,7 @@ import pyarrow as pa
 
 from ...stream.arrays import Indices
 from ...stream.fields.survey import Label, Patches, Survey
-from ..edits.fields import with_field_edits
+from ..edits.fields import NO_YEAR, with_field_edits
 from ..edits.file import Edit
 from ..fields.ground.boundaries import Boundaries
 from ..fields.ground.survey import survey
@@ -44,23 +45,33 @@ class SurveyTask(NamedTuple):
     store: Store
     file: str
     source: str
-    outlines: Outlines
+    outlines: Outlines = Outlines()
     edits: Sequence[Edit] = ()
     """The `field` edits that may concern the file."""
-    years: Mapping[str, int] = {}
+    harvest_years: Indices | None = None
+    """Where polygons are of one year: the year of each patch of the file's `plain` survey."""
+
+    @property
+    def plain(self) -> "SurveyTask":
+        """The survey of the file without any of the user's polygons."""
+        return SurveyTask(self.store, self.file, self.source)
 
     @property
     def key(self) -> str:
         """Its name in the cache."""
-        edited = self.edits and ([edit.digest for edit in self.edits], self.source, self.years)
-        return fingerprint(self.file, self.outlines.digest, edited or None, _COLUMNS) + ".survey"
+        years = None if self.harvest_years is None else zlib.crc32(self.harvest_years.tobytes())
+        edits = [edit.digest for edit in self.edits]
+        return fingerprint(self.file, self.outlines.digest, edits, years, _COLUMNS) + ".survey"
 
 
 def write_survey(task: SurveyTask, threads: int, records: pd.DataFrame | None = None) -> None:
     """Pass the file's `records` if they are at hand."""
     records = task.store.records(task.file, task.source) if records is None else records
-    edited, found = with_field_edits(records, task.edits, task.years)
-    surveyed, patch = survey(edited, task.outlines.boundaries)
+    years = np.full(len(records), NO_YEAR)
+    if task.harvest_years is not None:
+        years = task.harvest_years[patch_of_record(task.store, task.plain.key)]
+    edited, found = with_field_edits(records, task.edits, years)
+    surveyed, patch = survey(edited, task.outlines.boundaries, years)
     arrays = vars(surveyed.patches) | {"patch_of_record": patch.astype(np.int32)}
     table = pa.table(
         {name: pa.ListArray.from_arrays([0, len(own)], own) for name, own in arrays.items()},

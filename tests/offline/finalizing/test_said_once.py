@@ -280,3 +280,33 @@ def test_a_late_load_redoes_only_the_fields_of_its_crop(maps, tmp_path):
     assert [after[name] / before[name] for name in crops] == pytest.approx([0.9, 0.9, 1], abs=0.03)
     assert (maps / "c/yield.tif").stat().st_mtime_ns == written
     assert by_name(finalize(tmp_path / "day.csv", maps), "mass_kg") == after
+
+
+def test_boundaries_leave_the_other_years_as_they_are(maps, tmp_path):
+    logs = [
+        save(tmp_path, **{f"y{n}": log(passes(seed=n, across=80, along=60), start=f"202{n}-11-25")})
+        for n in (3, 4, 5)
+    ]
+    halves = (box(-5, -5, 40, 65), {"name": "West"}), (box(40, -5, 85, 65), {"name": "East"})
+    whole = write_features(tmp_path / "a.geojson", (box(-5, -5, 85, 65), {"name": "Home"}))
+    finalize(logs[0], maps)
+    finalize(logs[1], maps, boundaries=whole)
+    summary = finalize(logs[2], maps, boundaries=write_features(tmp_path / "b.geojson", *halves))
+    found = sorted((field["year"], field["records"]) for field in summary["fields"])
+    assert found == [(2023, 300), (2024, 300), (2025, 150), (2025, 150)]
+    assert not any("outside_boundary" in field["removed"] for field in summary["fields"])
+
+
+def test_a_field_edit_of_one_year_takes_its_whole_harvest_over_new_year(maps, tmp_path):
+    days = {"2023-12-28": 0, "2024-12-29": 0, "2024-12-31": 40, "2025-01-02": 80}
+    tables = {
+        f"log{n}": log(passes(east=east, seed=n, field="North", **SMALL), start=day)
+        for n, (day, east) in enumerate(days.items())
+    }
+    edit = {"action": "field", "crop": "oats", "year": 2024}
+    write_features(maps / "edits.geojson", (box(-5, -5, 125, 65), edit))
+    fields = finalize(save(tmp_path, **tables), maps)["fields"]
+    assert [(f["year"], f["crop"], f["records"]) for f in fields] == [
+        (2023, None, 150),
+        (2024, "oats", 450),
+    ]

@@ -1,1 +1,0 @@
-from .surveys import version  # noqa  TRANSITIONAL
