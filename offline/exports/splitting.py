@@ -65,7 +65,7 @@ def parts_by_overlay(mapped: Mapped, overlay: Overlay) -> list[Part]:
     area, mass = np.zeros((2, len(labels) + 1))
     cell_tree, cell_area = shapely.STRtree(cells), shapely.area(cells)
     for number in range(len(labels)):
-        ground = polygons.ground_of(np.flatnonzero(label_of == number))
+        ground = polygons.ground_of(np.flatnonzero(label_of == number), None)
         shapely.prepare(ground)
         own = cell_tree.query(ground, "intersects")
         shared, crossed = cell_area[own], ~shapely.contains_properly(ground, cells[own])

@@ -1,5 +1,6 @@
 """A field's prescription: from a raster of rate classes to polygons that cover the field."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -70,7 +71,7 @@ class Prescription:
     """The ground that the maps show as cut, which leaves out the gaps."""
     years: list[int]
     reason: str
-    """How the rates came about, in words."""
+    """How the rates came about, in words for the page."""
     warnings: list[str]
 
 
@@ -107,12 +108,7 @@ def by_removal(target: Target, wanted: Replacement, asked_years: list[int]) -> P
     warnings = map_warnings(used)
     if lacking := sorted(set(asked_years) - set(years)):
         warnings.append(f"{target.name} has no map of {_in_words(lacking)}, which is not replaced.")
-    for year in years:
-        if (share := stack.cut_share[stack.year == year].any(axis=0).mean()) < _WHOLE_SHARE:
-            warnings.append(
-                f"{target.name}: {year} covers only {share:.0%} of the field. Its mean stands in "
-                "for the rest."
-            )
+    warnings += [f"{target.name}: {text}" for year in years for text in _doubts(stack, year)]
     crops = sorted({(each.crop or "the crop", wanted.removal_of(each.crop)) for each in used})
     reason = (
         f"Replaces the {NUTRIENTS[wanted.nutrient]} that was harvested"
@@ -120,6 +116,18 @@ def by_removal(target: Target, wanted: Replacement, asked_years: list[int]) -> P
         f"{', '.join(f'{kg_t:g} kg in a tonne of {crop}' for crop, kg_t in crops)}."
     )
     return _covering(target, stack, _in_steps(stack, wanted, years), years, reason, warnings)
+
+
+def _doubts(stack: Stack, year: int) -> Iterator[str]:
+    """Warn where a year's harvests cover the field only in part, or cover it twice."""
+    cut_share = stack.cut_share[stack.year == year]
+    if (share := cut_share.any(axis=0).mean()) < _WHOLE_SHARE:
+        yield f"{year} covers only {share:.0%} of the field. Its mean stands in for the rest."
+    if (cut_share.sum(axis=0) > 1.5).mean() > 1 - _WHOLE_SHARE:
+        names = [each.name for each in stack.harvests if each.year == year]
+        if len(set(names)) < len(names):
+            raise InputError(f"its map of {year} is in two folders, which would double the rate")
+        yield f"{' and '.join(names)} lie on the same ground in {year}, and all are replaced."
 
 
 def _in_steps(stack: Stack, wanted: Replacement, years: list[int]) -> _RateMap:

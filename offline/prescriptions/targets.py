@@ -41,7 +41,8 @@ def find_targets(
         elif (share := _share_within(largest, np.isin(holder, numbers[own]))) < _WHOLE_SHARE:
             warnings.append(f"{1 - share:.0%} of {name} is outside its boundary, and gets no rate.")
     for number, maps in held.items():
-        targets.append(Target(outlines.names[number], maps, outlines.ground_of(np.array([number]))))
+        boundary = outlines.ground_of(np.array([number]), None)
+        targets.append(Target(outlines.names[number], maps, boundary))
     if empty := [name for number, name in enumerate(outlines.names) if number not in held]:
         more = f" and {len(empty) - 10} more" if len(empty) > 10 else ""
         warnings.append(f"No map, and so no prescription: {', '.join(empty[:10])}{more}.")

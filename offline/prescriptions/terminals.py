@@ -16,6 +16,7 @@ class Terminal(NamedTuple):
     folders: tuple[str, ...]
     """Where the files go on the stick. A maker's displays may differ, and then each gets a copy."""
     most_polygons: int = 1000
+    """FieldView states 100, and exporters' notes give 1,000 for the Pro 700."""
     takes_holes: bool = True
 
 

@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 import zipfile
 
 import numpy as np
@@ -267,6 +268,12 @@ def test_what_a_terminal_would_misread_is_refused(hill, tmp_path, options, messa
 def test_a_removal_in_pounds_a_bushel_is_refused(hill, tmp_path):
     with pytest.raises(InputError, match="not in lb/bu"):
         prescribe(hill, tmp_path, product="K", unit="lb/ac", replace="k2o", removal_kg_t=0.25)
+
+
+def test_a_harvest_in_two_folders_is_not_replaced_twice(maps, tmp_path):
+    copy = shutil.copytree(maps, tmp_path / "copy")
+    with pytest.raises(InputError, match="in two folders"):
+        prescribe([maps, copy], tmp_path / "out", product="K", unit="kg/ha", replace="k2o", jobs=1)
 
 
 def test_a_crop_without_a_figure_is_named_and_needs_no_year(tmp_path):

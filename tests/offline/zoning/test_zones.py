@@ -76,6 +76,7 @@ def test_a_prescription_goes_when_the_pattern_no_longer_repeats(logs, tmp_path):
     reversed_year = harvest(2025).assign(yield_kg_ha=lambda table: 10_000 - table.yield_kg_ha)
     (field,) = zones([logs[0], *save(tmp_path, e=reversed_year)], tmp_path / "out")["fields"]
     assert field["zones"] == [] and "does not repeat" in field["verdict"]
+    assert 'alt="The yield to expect"' not in (folder / "zones.html").read_text("utf-8")
     assert not [*folder.glob("zones.[gsd]*")] and (folder / "expected.tif").exists()
 
 
@@ -86,6 +87,14 @@ def test_a_year_cut_in_two_named_parts_counts_whole(logs, tmp_path):
     (field,) = told["fields"]
     assert [each["year"] for each in field["harvests"]] == [2022, 2023, 2023]
     assert told["warnings"] == []
+
+
+def test_the_page_passes_on_the_warnings_of_its_maps(logs, tmp_path):
+    corner = save(tmp_path, corner=harvest(2023)[:80])
+    (field,) = zones([logs[0], *corner], tmp_path / "out", jobs=1)["fields"]
+    assert "cannot tell" in field["verdict"]
+    assert any("few records" in text for text in field["warnings"])
+    assert "few records" in (tmp_path / "out/zones.html").read_text("utf-8")
 
 
 def test_one_year_is_refused_with_the_reason(logs, tmp_path):
