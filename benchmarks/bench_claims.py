@@ -1,6 +1,6 @@
 """The study's claims, tried on the real logs.
 
-Run as `python -m benchmarks.bench_claims`, it rewrites the table of levels in docs/validation.md.
+Run as `python -m benchmarks.bench_claims`, it rewrites the table of levels in claims.md.
 """
 
 import csv
@@ -26,7 +26,7 @@ STUDY_CV_MEDIAN_PCT = {
     "barley": [53.7, 16.3, 10.0, 7.2, 5.6, 4.6, 3.9, 3.3],
 }
 PICK = "G1.0L2.5"
-PAGE = Path(__file__).parents[1] / "docs" / "validation.md"
+PAGE = Path(__file__).with_name("claims.md")
 
 
 def real_fields():
@@ -70,7 +70,7 @@ def by_level(fields):
 
 
 def page_with(fields):
-    """The text of the docs' page, with its table of levels as measured."""
+    """The text of the page, with its table of levels as measured."""
     table = by_level(fields).rename_axis("Level").reset_index()
     rows = (table.columns, ["---"] * len(table.columns), *table.to_numpy())
     lines = "".join(f"| {' | '.join(cells)} |\n" for cells in rows)
@@ -92,7 +92,7 @@ def measure():
             name = "grain: its largest gap to the study's, from the third band up"
             yield Figure(name, f"{gap:.2f} points", "≤ 1", gap <= 1)
             same = page_with(tables["fields"]) == PAGE.read_text(encoding="utf-8")
-            yield Figure("The docs' table of levels", "current" if same else "old", "current", same)
+            yield Figure("The table of levels", "current" if same else "old", "current", same)
 
 
 def claims(tables):

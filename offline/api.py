@@ -1,4 +1,4 @@
-"""From a harvest to its cleaned records, and from files to maps. See docs/python.md."""
+"""`clean` and `finalize`, as Python calls them. See docs/python.md."""
 
 from collections.abc import Collection
 from os.path import realpath
@@ -97,7 +97,7 @@ def finalize(
 
 
 def _marked_by_hand(inputs: list[Any]) -> list[Edit]:
-    """In a table that `clean` gave, the user may set a row's `reason` to `by_hand`."""
+    """Turn the rows that the user marked `by_hand`, in a table from `clean`, into edits."""
     features = []
     for table in inputs:
         if isinstance(table, pd.DataFrame) and {"lon", "lat", "reason"} <= {*table.columns}:

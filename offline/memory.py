@@ -3,10 +3,11 @@
 import pyarrow as pa
 
 _LARGE_RECORDS = 200_000
-"""For fewer, the few milliseconds that it takes are not worth it."""
+"""Fields with fewer records are not worth the few milliseconds that a release takes."""
 
 
 def release_memory(records: int) -> None:
-    """The C allocator keeps the gaps between arrays, and a library loaded later cannot use them."""
+    """Return freed memory, which the C allocator would keep from libraries that are loaded
+    later."""
     if records > _LARGE_RECORDS:
         pa.system_memory_pool().release_unused()

@@ -32,6 +32,6 @@ def batches(count: int, size: int) -> list[slice]:
 
 
 def compact(values: Floats) -> Floats:
-    """The same values. If they are all equal, they come back read-only and take no memory."""
+    """Return the values, as a read-only view that takes no memory if they are all equal."""
     is_constant = len(values) and (values == values[0]).all()
     return np.broadcast_to(values[0], len(values)) if is_constant else values

@@ -15,12 +15,12 @@ from .arrays import Floats, Indices
 YIELD_COLOURS = ("#440154", "#443983", "#31688e", "#21918c", "#35b779", "#90d743", "#fde725")
 """One colour for each yield class, lowest first."""
 MARK_COLOUR = "#ff5a1f"
-"""For marks drawn over a yield map, such as flagged records. No yield class is near this hue."""
+"""The colour of marks over a yield map, such as flagged records. No yield class has this hue."""
 
 _BREAKS = len(YIELD_COLOURS) - 1
 _ROUND_STEPS = np.array([1, 1.5, 2, 2.5, 3, 4, 5, 6, 8, 10])
 _NARROWEST_CLASS = 0.01
-"""As a share of the yield. Narrower classes would paint an even field's noise as a pattern."""
+"""Least width of a class, as a fraction of the yield, so that noise is not painted as a pattern."""
 
 
 def class_breaks(yields: Floats) -> Floats:

@@ -26,4 +26,4 @@ class OutputError(YieldstreamError):
 
 
 class NoYieldError(InputError):
-    """A sound file that is no yield log, such as an outline. In a folder it is passed over."""
+    """A valid file that is not a yield log, such as an outline. In a folder it is passed over."""

@@ -10,11 +10,12 @@ from .arrays import Floats
 
 WGS84_EPSG = 4326
 METRES_PER_DEGREE = 111_195.0
-"""Of latitude, on a sphere of the Earth's mean radius."""
+"""The length of a degree of latitude, on a sphere of the Earth's mean radius."""
 
 
 def has_position(lon: Any, lat: Any) -> Any:
-    """For numbers or arrays. Receivers without a fix send 0, 0, and UTM ends near the poles."""
+    """Whether positions are usable. Receivers without a fix send 0, 0, and UTM ends near the
+    poles."""
     return (abs(lon) <= 180) & (abs(lat) <= 85) & ((lon != 0) | (lat != 0))
 
 

@@ -12,11 +12,11 @@ from .errors import LimitError
 PIXEL_M = 10.0
 PIXEL_HA = PIXEL_M**2 / 10_000
 MAX_PIXELS = 25_000_000
-"""A square of 50 km."""
+"""The largest grid is a square of 50 km."""
 _SLIVER_M2 = 1e-6
 """A smaller overlap is rounding error."""
 _CHUNK_POLYGONS = 2_048
-"""Clipped at a time, so that the working arrays fit the processor's cache."""
+"""Polygons are clipped this many at a time, so that the arrays fit the processor's cache."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,8 @@ class Grid:
         return PIXEL_M, 0.0, self.west_m, 0.0, -PIXEL_M, self.north_m
 
     def pixel_of(self, x_m: Floats, y_m: Floats) -> Indices:
-        """Flat numbers of the nearest pixels. West and north edges are a pixel's own."""
+        """Return the flat index of each position's pixel, which includes its west and north
+        edges."""
         column = np.floor((x_m - self.west_m) / PIXEL_M).astype(np.intp)
         row = np.floor((self.north_m - y_m) / PIXEL_M).astype(np.intp)
         return row.clip(0, self.rows - 1) * self.columns + column.clip(0, self.columns - 1)
@@ -70,7 +71,7 @@ class Grid:
         return (np.bincount(pixels, minlength=self.size) > 0).reshape(self.shape)
 
     def shared_areas(self, edges_m: Floats, first_edge: Indices) -> tuple[Indices, Indices, Floats]:
-        """For each overlap of a polygon and a pixel: which polygon, which pixel, and its m².
+        """Return the polygon, the pixel and the area in m² of each overlap between the two.
 
         `edges_m` has the rows x0, y0, x1 and y1. Polygon n has the columns from `first_edge[n]` to
         `first_edge[n + 1]`, with its holes running against its outline.

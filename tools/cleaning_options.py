@@ -14,7 +14,7 @@ from .options import option
 
 
 def clean_settings(**given: Any) -> CleanSettings:
-    """From the options' values, as typer parsed them."""
+    """Make the settings from the options' values, as typer parsed them."""
     values = {}
     for field, setting in CleanSettings.declared():
         value = given[setting.option or field.name]

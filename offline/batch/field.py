@@ -26,14 +26,15 @@ class FieldMap(NamedTuple):
 
 
 class BatchField(NamedTuple):
-    """Each method gives one item for each moisture basis of the field."""
+    """A field and all that was said about it. Its methods return one item for each moisture
+    basis."""
 
     plan: FieldPlan
     records: int
     sources: set[str]
     load: Callable[[], list[Field]]
     records_digest: str = ""
-    """It changes whenever `load` would give something else."""
+    """A hash that changes whenever `load` would give other records."""
     settings: CleanSettings = CleanSettings()
     """The options that its logs were given with."""
     edits: Sequence[Edit] = ()

@@ -27,7 +27,7 @@ class Batch:
         self.notices: list[str] = []
         """What was done to a folder of maps that the user would not expect."""
         self.failed: list[dict[str, str]] = []
-        """Each has `source` or `field`, and an `error` that names it and the cause."""
+        """Each failure has a `source` or a `field`, and an `error` that names it and the cause."""
 
     @property
     def warnings(self) -> list[str]:

@@ -1,4 +1,4 @@
-"""Settings for a process of our own, which save a third of a small field's time."""
+"""Interpreter and library settings that save a third of a small field's time."""
 
 import atexit
 import gc
@@ -10,7 +10,7 @@ from contextlib import suppress
 
 
 def tune_process() -> None:
-    """Call before numpy is imported. A program that uses us as a library is left as it is."""
+    """Apply the settings, before numpy is imported. Only the command line and workers do so."""
     # The libraries make a million lasting objects as they load, and the collector would go
     # through them again and again, and once more on the way out.
     gc.set_threshold(200_000)

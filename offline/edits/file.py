@@ -16,7 +16,7 @@ from ...stream.geo import has_position
 from ..cleaning.settings import CleanSettings
 
 EDITS = "edits.geojson"
-"""Its name, at the top of a folder of maps."""
+"""The name of the edits file, at the top of a folder of maps."""
 ACTIONS = ("remove", "keep", "reset", "settings", "field")
 _DRAWN_ACTIONS = "remove, keep or field"
 _DECIMALS = 8
@@ -29,15 +29,15 @@ Feature = dict[str, Any]
 class Edit(NamedTuple):
     action: str
     shape: Any
-    """In degrees. Polygons mean the records inside them, and points the records logged there."""
+    """Its geometry in degrees. A polygon means the records inside, and a point the record there."""
     bounds: tuple[float, float, float, float]
     time_s: Floats | None
-    """For each point, when its record was logged."""
+    """The time at which each point's record was logged."""
     year: int | None
     """Limits the edit to one year's harvest."""
     settings: dict[str, Any]
     stated: dict[str, Any]
-    """For a `field` edit, the `name`, `crop` or `width_m` of the records inside its polygon."""
+    """The `name`, `crop` or `width_m` that a `field` edit gives the records inside its polygon."""
     feature: Feature
     digest: str
 
@@ -130,12 +130,12 @@ def _collection(path: Path) -> dict[str, Any]:
     if isinstance(found, dict) and found.get("type") == "Feature":
         return {"type": "FeatureCollection", "features": [found]}
     if not isinstance(found, dict) or not isinstance(found.get("features"), list):
-        raise InputError(f"{path} is no GeoJSON FeatureCollection")
+        raise InputError(f"{path} is not a GeoJSON FeatureCollection")
     return {"type": "FeatureCollection"} | found
 
 
 def _in_degrees(collection: Mapping[str, Any]) -> bool:
-    """QGIS names the layer's CRS in a `crs` member, which GeoJSON has since dropped."""
+    """Whether a collection is in degrees. QGIS names other systems in the former `crs` member."""
     named = json.dumps(collection.get("crs") or "CRS84")
     return "CRS84" in named or ":4326" in named
 
@@ -182,7 +182,7 @@ def _stated(properties: Mapping[str, Any]) -> dict[str, Any]:
         try:
             width_m = float(str(properties["width_m"]).replace(",", "."))
         except ValueError:
-            raise ValueError(f"its `width_m`, {properties['width_m']!r}, is no number") from None
+            raise ValueError(f"its `width_m`, {properties['width_m']!r}, is not a number") from None
         stated["width_m"] = CleanSettings(width_m=width_m).width_m
     if not stated:
         raise ValueError("a `field` edit needs a `name`, a `crop` or a `width_m`")

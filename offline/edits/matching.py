@@ -1,6 +1,5 @@
 """Which of a field's records each edit means, and the verdicts that follow."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -18,7 +17,7 @@ from .file import Edit
 _SAME_PLACE_M, _SAME_TIME_S = 1.0, 1.0
 """Another export of a log may round degrees to five decimals, and times to whole seconds."""
 _SAME_PLACE_UNTIMED_M = 0.1
-"""Without times only the position tells, and another harvest may have run on the same lines."""
+"""Tolerance for records without times. It is tight, as other harvests run on the same lines."""
 _NO_USE = (Reason.NO_POSITION, Reason.NO_YIELD, Reason.DUPLICATE)
 
 
@@ -31,12 +30,6 @@ class FieldEdits(NamedTuple):
     @property
     def settings(self) -> dict[str, Any]:
         return {name: value for edit, _ in self.edits for name, value in edit.settings.items()}
-
-    @property
-    def digest(self) -> str:
-        """Empty when there are none."""
-        text = "".join(edit.digest for edit, _ in self.edits)
-        return hashlib.sha256(text.encode()).hexdigest() if self.edits else ""
 
     @property
     def record_counts(self) -> dict[str, int]:
@@ -62,7 +55,7 @@ class FieldEdits(NamedTuple):
 
 
 def match_edits(field: Field, edits: Sequence[Edit]) -> FieldEdits:
-    """Records that are set aside, such as those on the road, are beyond any edit's reach.
+    """Find each edit's records. Those that are set aside, as on the road, are never edited.
 
     `field` edits are passed over: they were applied before the field was found.
     """
@@ -122,7 +115,8 @@ def unmatched_edits(
 
 
 def _for_machines(edit: Edit, machines: Sequence[str]) -> Edit:
-    """A machine with no name goes by that of its file, which may have been renamed since."""
+    """Apply a lone machine's settings under its present name, since its file may have been
+    renamed."""
     settings = dict(edit.settings)
     for key in ("delay_s", "gain"):
         values = settings.get(key)
@@ -137,7 +131,7 @@ def _was_made_for(edit: Edit, field: Field) -> bool:
 
 
 def _at_points(field: Field, rows: Indices, edit: Edit, time_s: Floats | None) -> Flags:
-    """For each point its nearest record in place and time, and any that tie with it."""
+    """Flag the record nearest to each point in place and time, and any that tie with it."""
     import shapely
     from scipy.spatial import KDTree
 

@@ -31,7 +31,7 @@ class FieldState(msgspec.Struct):
 
     fingerprint: str
     summary: Any
-    """Its `FieldSummary`."""
+    """The field's `FieldSummary`."""
     thumbnail: str | None
     edited_records: dict[str, int]
     """How many records each edit found, by its digest."""
@@ -53,7 +53,10 @@ class FieldTask(NamedTuple):
 
 
 def current_states(task: FieldTask, read_through: bool) -> list[FieldState] | None:
-    """`None` if the field must be redone. With `read_through`, also if a file was altered."""
+    """Return the state of each of the field's folders, or `None` if the field must be redone.
+
+    With `read_through`, its files are also read, and one that was altered counts against it.
+    """
     first = read_state(task.store.maps / task.folder)
     if first is None or first.fingerprint != task.fingerprint:
         return None

@@ -15,7 +15,8 @@ from .index import INDEX, LOGS
 
 
 def maps_folder_of(path: Path) -> tuple[Path, str | None] | None:
-    """For a folder of maps, or one field's folder in it: the former, and the latter's name."""
+    """Return the folder of maps that a path is or lies in, and the field's subfolder if it is
+    one."""
     path = path.resolve()
     if not path.is_dir():
         return None

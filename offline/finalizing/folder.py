@@ -38,7 +38,7 @@ _CLOCK_MARGIN_S = 2 * 86_400
 
 class NewWeights(NamedTuple):
     file: str
-    """Empty if they came from Python."""
+    """The name of the file, or empty for weights that were given in Python."""
     weights: Weights
 
 

@@ -33,13 +33,16 @@ class Replacement(NamedTuple):
 
 
 def identities(log: Log) -> set[str]:
-    """Only logs that share a file name, or the id of a journal, are compared."""
+    """Return a log's file name and journal ids. Only logs that share one of these are compared."""
     journals = {span["journal"] for span in log.info.journal_spans if span["journal"]}
     return {PurePosixPath(log.info.name).name, *journals}
 
 
 def replacement(store: Store, old: Log, new: Log, read_alike: bool) -> Replacement | None:
-    """`None` if both logs must stay. `read_alike` tells if their reading options are equal."""
+    """Tell how `new` replaces `old`, or return `None` if both must stay.
+
+    `read_alike` says whether they were read with the same options.
+    """
     if read_alike and new.info.columns.keys() < old.info.columns.keys():
         return None
     changed = [file for file in old.files if file not in new.files]

@@ -22,7 +22,7 @@ def marking_points(lon: Floats, lat: Floats, most: int = 25) -> Points:
 def fields_on(
     grounds: Sequence[Points], fields: Sequence[PlannedField]
 ) -> list[dict[int, set[int]]]:
-    """For each ground, by the index of a field, which of the ground's points the field holds."""
+    """Find the fields on each ground: a field's index, with the ground's points that it holds."""
     found: list[dict[int, set[int]]] = [{} for _ in grounds]
     if not any(grounds):
         return found

@@ -45,7 +45,7 @@ class Run(Struct, omit_defaults=True):
 
     logs: list[Log]
     options: dict[str, Any] = {}
-    """Only those that were given, under their Python names."""
+    """The options that were given, under their Python names."""
     boundaries: str | None = None
     edits: str | None = None
     """The stored GeoJSON files of `--boundaries` and `--edits`."""
@@ -55,7 +55,7 @@ class KeptTotal(Struct, omit_defaults=True):
     """The weighed mass of a whole field."""
 
     row: dict[str, Any]
-    """As it was read."""
+    """The `Total` as it was read."""
     years: list[int | None] = []
     """The harvest years of the logs that it was given with, or the year of its field."""
     field: str | None = None
@@ -79,10 +79,12 @@ class GivenName(Struct, omit_defaults=True):
     ground: str
     year: int | None
     points: Points
-    """Empty if the field lay in the wrong place, which frees its names."""
+    """The ground that has the names. If it is empty, the field was misplaced and the names are
+    free."""
     source: str = ""
     day: int = 0
-    """Its first log and its day since 1970 tell it from other harvests of that ground and year."""
+    """The field's first log and its day since 1970 tell it from other cuts of that ground and
+    year."""
     name_key: str | None = None
     ground_key: str | None = None
     """What the names were made from. They hold while that stays; `None` agrees with anything."""
@@ -105,7 +107,7 @@ class Index(Struct):
 
 
 def read_index(maps: Path) -> Index:
-    """Empty for a new folder, and for one of version 0.2.0 or earlier."""
+    """Read the index. A new folder, or one of version 0.2.0 or earlier, has an empty one."""
     path = maps / INDEX
     if not path.exists():
         return Index()

@@ -22,7 +22,7 @@ from .planning import PlannedField
 
 class Named(NamedTuple):
     fields: list[PlannedField]
-    """With their lasting names."""
+    """The fields under their lasting names."""
     folders: list[str]
     register: list[GivenName]
 

@@ -110,7 +110,7 @@ def updated_fields(
 
 
 def require_maps(path: Path) -> tuple[Path, str | None]:
-    """As `maps_folder_of`, for the commands that take no logs."""
+    """Return what `maps_folder_of` does, or raise for a path that is not a folder of maps."""
     if found := maps_folder_of(path):
         return found
     raise InputError(f"{path} is not a folder of maps: give the --out of `yieldstream finalize`")

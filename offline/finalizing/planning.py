@@ -73,7 +73,7 @@ class FieldRecords(NamedTuple):
         return assemble(plan, records, np.concatenate(set_aside), standard_moisture_pct)
 
     def digest(self) -> str:
-        """It changes whenever `load` would start from other records."""
+        """Return a hash that changes whenever `load` would start from other records."""
         digest = hashlib.sha256(repr(self.bushel_kg).encode())
         for part in self.parts:
             digest.update(f"{part.file} {part.source} {part.survey_key}".encode())

@@ -58,7 +58,7 @@ class SurveyTask(NamedTuple):
 
     @property
     def key(self) -> str:
-        """Its name in the cache."""
+        """The name of the survey's file in the cache."""
         years = None if self.harvest_years is None else zlib.crc32(self.harvest_years.tobytes())
         edits = [edit.digest for edit in self.edits]
         return fingerprint(self.file, self.outlines.digest, edits, years, _COLUMNS) + ".survey"
@@ -66,11 +66,11 @@ class SurveyTask(NamedTuple):
 
 def write_survey(task: SurveyTask, threads: int, records: pd.DataFrame | None = None) -> None:
     """Pass the file's `records` if they are at hand."""
-    records = task.store.records(task.file, task.source) if records is None else records
-    years = np.full(len(records), NO_YEAR)
+    logged: Any = task.store.records(task.file, task.source) if records is None else records
+    years = np.full(len(logged), NO_YEAR)
     if task.harvest_years is not None:
         years = task.harvest_years[patch_of_record(task.store, task.plain.key)]
-    edited, found = with_field_edits(records, task.edits, years)
+    edited, found = with_field_edits(logged, task.edits, years)
     surveyed, patch = survey(edited, task.outlines.boundaries, years)
     arrays = vars(surveyed.patches) | {"patch_of_record": patch.astype(np.int32)}
     table = pa.table(
@@ -86,7 +86,7 @@ def write_survey(task: SurveyTask, threads: int, records: pd.DataFrame | None = 
 
 
 def read_survey(task: SurveyTask) -> Surveyed | None:
-    """`None` if it is not in the cache, or damaged. Its labels take the log's present name."""
+    """Read a survey from the cache, under its log's present name. A missing one gives `None`."""
     try:
         arrays, about = _cached(task.store, task.key)
     except (OSError, pa.ArrowException):

@@ -33,10 +33,8 @@ def enter_tickets(
             old.loads = [row for row in old.loads if Load.from_json(row).key not in keys]
             kept.append(old)
     # A row that comes again unchanged is for the same harvest, whichever logs it now comes with.
-    for total in new.totals:
-        total.years = next(
-            (old.years for old in corrected if old.row == total.row and old.field), total.years
-        )
+    tied = {tuple(old.row.items()): old for old in corrected if old.field}
+    new.totals = [tied.get(tuple(total.row.items()), total) for total in new.totals]
     index.weighed = [*kept, new]
     return new, corrected
 

@@ -31,6 +31,11 @@ class Shared(NamedTuple):
     fields: list[int]
 
 
+class _Match(NamedTuple):
+    kept: KeptTotal
+    fields: list[int]
+
+
 class TotalsMatcher:
     """`fields` have their lasting names. They are referred to by their indices."""
 
@@ -56,34 +61,31 @@ class TotalsMatcher:
 
         `new` are this run's tickets, and `own` its fields. Their mistakes are reported.
         """
-        kept = [total for tickets in self._index.weighed for total in tickets.totals]
-        tied = [total for total in kept if total.field]
+        index = self._index
+        tied = [total for tickets in index.weighed for total in tickets.totals if total.field]
         held = fields_on([total.points for total in tied], self._fields)
-        places = {id(t): self._by_ground(t, on) for t, on in zip(tied, held, strict=True)}
-        for tickets in self._index.weighed:
-            named = {name_key(total.row["field"]) for total in tickets.totals}
+        matches = [_Match(t, self._by_ground(t, on)) for t, on in zip(tied, held, strict=True)]
+        for tickets in index.weighed:
+            rows = {name_key(total.row["field"]) for total in tickets.totals}
             loose = [total for total in tickets.totals if not total.field]
-            found = [(total, self._by_row(total, named, tickets is new)) for total in loose]
+            found = [_Match(total, self._by_row(total, rows, tickets is new)) for total in loose]
             if tickets is new:
-                found = self._without_doubts(found, own, {n for on in places.values() for n in on})
-            for total, place in found:
-                if place is not None:
-                    self._tie(
-                        total, place, [t for t in kept if place in places.get(id(t), ())], places
-                    )
-        for tickets in self._index.weighed:
-            tickets.totals = [t for t in tickets.totals if t.row]
-        self._index.weighed = [each for each in self._index.weighed if each.totals or each.loads]
-        kept = [total for total in kept if total.row]
+                weighed = {place for match in matches for place in match.fields}
+                found = self._without_doubts(found, [n for n in own if n not in weighed])
+            for match in (match for match in found if match.fields):
+                matches = self._tie(match, matches)
+        index.weighed = [tickets for tickets in index.weighed if tickets.totals or tickets.loads]
         on_field = defaultdict(list)
-        for total in kept:
-            for place in places.get(id(total), ()):
+        for total, places in matches:
+            for place in places:
                 on_field[place].append(total)
-        partly = {place for place, own in on_field.items() if self._is_partly_weighed(place, own)}
+        partly = {
+            place for place, totals in on_field.items() if self._is_partly_weighed(place, totals)
+        }
         return [
-            Shared(Total.from_json(total.row), places[id(total)])
-            for total in kept
-            if places.get(id(total)) and partly.isdisjoint(places[id(total)])
+            Shared(Total.from_json(total.row), places)
+            for total, places in matches
+            if places and partly.isdisjoint(places)
         ]
 
     def of_parts(self, place: int) -> list[Total]:
@@ -112,17 +114,17 @@ class TotalsMatcher:
                 covered |= held[place]
         return found
 
-    def _by_row(self, total: KeptTotal, rows: set[str], is_new: bool) -> int | None:
-        """The field that has the row's name, or whose ground has it, or that had it before."""
+    def _by_row(self, total: KeptTotal, rows: set[str], is_new: bool) -> list[int]:
+        """Find the one field that has the row's name, or whose ground has it, or that had it."""
         key, plans = name_key(total.row["field"]), lambda n: self._fields[n].plan
         places = {n for n in self._also_called.get(key, ()) if name_key(plans(n).name) not in rows}
         places |= {self._by_name[key]} if key in self._by_name else set()
         in_year = sorted(n for n in places if not total.years or plans(n).year in total.years)
         if len({plans(n).year for n in in_year}) == 1:
             if self._by_name.get(key) in in_year:
-                return self._by_name[key]
+                return [self._by_name[key]]
             if len(in_year) == 1:
-                return in_year[0]
+                return in_year
         if places and is_new:
             meant = " or ".join(f"{plans(n).name} ({plans(n).year})" for n in sorted(places)[:5])
             self._batch.notices.append(
@@ -130,49 +132,49 @@ class TotalsMatcher:
                 f"certain which harvest it is of. If it is of {meant}, give that name, with the "
                 "year in a column `year`."
             )
-        return None
+        return []
 
-    def _without_doubts(
-        self,
-        found: list[tuple[KeptTotal, int | None]],
-        own: Collection[int],
-        weighed: Collection[int],
-    ) -> list[tuple[KeptTotal, int | None]]:
-        """Report the rows that match no field. Drop the totals that a misspelt row leaves short."""
-        plans = [field.plan for field in self._fields]
-        rows = [
-            Total.from_json(total.row) if n is None else Total(plans[n].name, 1, year=plans[n].year)
-            for total, n in found
-        ]
-        parts = [
-            (row.field, row.year) for row in rows if any(_is_part(row.field, p.name) for p in plans)
-        ]
-        in_need = [(plans[n].name, plans[n].year) for n in own if n not in weighed]
-        check = check_totals(rows, in_need, [*((p.name, p.year) for p in plans), *parts])
+    def _without_doubts(self, found: list[_Match], in_need: list[int]) -> list[_Match]:
+        """Report the rows that match no field, and drop totals that a misspelt row leaves short.
+
+        `in_need` are the fields of this run that have no total yet.
+        """
+        fields = [(field.plan.name, field.plan.year) for field in self._fields]
+        rows = [Total.from_json(total.row) for total, _ in found]
+        parts = []
+        for number, (row, (_, places)) in enumerate(zip(rows, found, strict=True)):
+            if places:
+                name, year = fields[places[0]]
+                rows[number] = row._replace(field=name, year=year)
+            elif any(_is_part(row.field, name) for name, _ in fields):
+                parts.append((row.field, row.year))
+        check = check_totals(rows, [fields[place] for place in in_need], [*fields, *parts])
         if check.message and check.is_error:
             self._batch.failed.append({"source": "weighed", "error": check.message})
         elif check.message:
             self._batch.notices.append(check.message)
-        for (total, _), row in zip(found, rows, strict=True):
-            if row not in check.usable:
-                total.row = {}
-        return [(total, place) for total, place in found if total.row]
+        usable = set(check.usable)
+        self._withdraw([m.kept for m, row in zip(found, rows, strict=True) if row not in usable])
+        return [match for match, row in zip(found, rows, strict=True) if row in usable]
 
-    def _tie(
-        self, total: KeptTotal, place: int, earlier: list[KeptTotal], places: dict[int, list[int]]
-    ) -> None:
-        field = self._fields[place]
-        for old in (old for old in earlier if old.row):
-            if (old.row["mass"], old.row["unit"]) != (total.row["mass"], total.row["unit"]):
-                masses = (f"{each.row['mass']:,.0f} {each.row['unit']}" for each in (total, old))
-                self._batch.notices.append(
-                    f"The weighbridge total of {field.plan.name} is now {next(masses)}, in place "
-                    f"of the {next(masses)} that {old.row['field']} had."
-                )
-            old.row = {}
+    def _tie(self, new: _Match, matches: list[_Match]) -> list[_Match]:
+        """Mark the ground of a total's field. The field's earlier totals give way."""
+        total, (place,) = new
+        field, earlier = self._fields[place], [m.kept for m in matches if place in m.fields]
+        self._batch.notices += [
+            f"The weighbridge total of {field.plan.name} is now {_mass(total)}, in place of the "
+            f"{_mass(old)} that {old.row['field']} had."
+            for old in earlier
+            if _mass(old) != _mass(total)
+        ]
+        self._withdraw(earlier)
         total.field, total.years = field.plan.name, [field.plan.year]
         total.points = marking_points(field.lon, field.lat, _MARKING_POINTS)
-        places[id(total)] = [place]
+        return [*(match for match in matches if place not in match.fields), new]
+
+    def _withdraw(self, totals: list[KeptTotal]) -> None:
+        for tickets in self._index.weighed if totals else ():
+            tickets.totals = [t for t in tickets.totals if not any(t is gone for gone in totals)]
 
     def _is_partly_weighed(self, place: int, totals: list[KeptTotal]) -> bool:
         """Whether the user has joined a weighed field with one that has no total."""
@@ -190,6 +192,10 @@ class TotalsMatcher:
                 )
                 return True
         return False
+
+
+def _mass(total: KeptTotal) -> str:
+    return f"{total.row['mass']:,.0f} {total.row['unit']}"
 
 
 def _is_part(row_name: str, field_name: str) -> bool:

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ...stream.corrections.gains.calibration_loads import Load
+from ...stream.corrections.gains.calibration_loads import Load, name_key
 from ..batch.field import BatchField
 from ..batch.one_field import clean_parts
 from ..batch.runner import Batch
@@ -78,10 +78,14 @@ def with_weights(
     grain_kg = {n: sum(day["grain_kg"] for day in each["days"]) for n, each in evidence.items()}
     shares = defaultdict(list)
     for total, places in totals:
-        all_kg = sum(grain_kg.get(place, 0) for place in places)
-        for place in places:
-            share = grain_kg.get(place, 0) / (all_kg or 1) if len(places) > 1 else 1
-            shares[place] += [total._replace(mass=total.mass * share)] * bool(share)
+        if len(places) == 1:
+            shares[places[0]].append(total)
+            continue
+        parts = {fields[n].plan.name: grain_kg.get(n, 0.0) for n in places}
+        divided, notice = _divided(total, parts, fields[places[0]].plan.crop)
+        batch.notices.append(notice)
+        for place, part in zip(places, divided, strict=True):
+            shares[place] += [part] * bool(part.mass)
     weighed = [
         field._replace(
             totals=[*_added_up(shares[place], field), *field.totals],
@@ -101,6 +105,26 @@ def _measure(task: _Task, threads: int) -> None:
     with writing_to(task.store.maps):
         for name, evidence in found.items():
             (task.store.cache / name).write_text(json.dumps(evidence), encoding="utf-8")
+
+
+def _divided(total: Total, grain_kg: dict[str, float], crop: str | None) -> tuple[list[Total], str]:
+    """Divide the total of a field that has been split, given each part's logged grain by name.
+
+    A field is often split because it had taken in a neighbour. Then the total was only ever that
+    of the part which keeps the name, and lies nearer to that part's grain than to the whole's.
+    """
+    all_kg, weighed = sum(grain_kg.values()) or 1, total.weighed(crop)
+    named = next((name for name in grain_kg if name_key(name) == name_key(total.field)), None)
+    if named and weighed and weighed.mass_kg**2 < grain_kg[named] * all_kg:
+        shares, how = [float(name == named) for name in grain_kg], f"fits {named} alone"
+    else:
+        shares = [kg / all_kg for kg in grain_kg.values()]
+        how = f"is divided between {' and '.join(grain_kg)}, so that all are scaled alike"
+    notice = (
+        f"{total.field} has been split since it was weighed, and its total {how}. "
+        "If that is wrong, give each part's total with --weighed."
+    )
+    return [total._replace(mass=total.mass * share) for share in shares], notice
 
 
 def _added_up(totals: list[Total], field: BatchField) -> list[Total]:

@@ -15,7 +15,7 @@ _MARGIN_M = 50.0
 
 
 def bounds_of(lon: Floats, lat: Floats) -> Bounds | None:
-    """`None` if no position is usable."""
+    """Return the bounds of the usable positions, or `None` if there are none."""
     placed = has_position(lon, lat)
     if not placed.any():
         return None

@@ -10,18 +10,18 @@ from ...stream.grid import PIXEL_M, Grid
 from .field import Field
 
 MAX_FOOTPRINT_M = 150.0
-"""A larger polygon is a field's outline or a fault, and no record's footprint."""
+"""A polygon longer than this is a field's outline or a fault, not a record's footprint."""
 
 
 @dataclass(frozen=True)
 class YieldMap:
     grid: Grid
     yield_kg_ha: Floats
-    """NaN where there is no value."""
+    """The yield of each pixel, or NaN where there is none."""
     count: NDArray[np.int64]
     """Kept records in the pixel; 0 where it is empty or was filled."""
     standard_error_kg_ha: Floats
-    """NaN where it cannot be told."""
+    """The standard error of each yield, or NaN where it cannot be estimated."""
     cut_share: Floats
     """The share of the pixel that was cut, from 0 to 1."""
 

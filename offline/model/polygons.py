@@ -15,8 +15,11 @@ _SLICE_RECORDS = 20_000
 
 
 class LoggedPolygons:
-    """One for each record, or `None` for a point. A shapely polygon takes 400 bytes, four times
-    its well-known binary, so they are made when needed, a slice at a time."""
+    """The polygon of each record, or `None` for a point.
+
+    A shapely polygon takes 400 bytes, four times its well-known binary, so they are made only when
+    needed, a slice at a time.
+    """
 
     def __init__(self, wkb_in_degrees: Any, epsg: int) -> None:
         self._wkb, self._epsg = pa.array(packed(wkb_in_degrees)), epsg
@@ -30,7 +33,7 @@ class LoggedPolygons:
 
     @property
     def span_m(self) -> Floats:
-        """The longer side of each one's bounds. Like the area, NaN for a point."""
+        """The longer side of each polygon's bounding box, or NaN for a point."""
         return self._measures[0]
 
     @property
@@ -39,7 +42,8 @@ class LoggedPolygons:
 
     @cached_property
     def _measures(self) -> Floats:
-        """Scaled from degrees, which is good to 0.5% and twice as fast as projecting them."""
+        """Span and area, scaled from degrees. That is good to 0.5%, and twice as fast as
+        projecting."""
         import shapely
 
         parts = []

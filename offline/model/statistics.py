@@ -11,7 +11,7 @@ MAX_SKEWNESS, MAX_EXCESS_KURTOSIS = 0.5, 2.0
 
 
 class Statistics(NamedTuple):
-    """NaN where a figure needs more values, or more variety, than there is."""
+    """Descriptive statistics. Each is NaN where the sample is too small or too uniform for it."""
 
     n: int
     min_kg_ha: float = math.nan
@@ -21,7 +21,7 @@ class Statistics(NamedTuple):
     sd_kg_ha: float = math.nan
     cv_pct: float = math.nan
     skewness: float = math.nan
-    """Fisher-Pearson."""
+    """The Fisher-Pearson coefficient of skewness."""
     excess_kurtosis: float = math.nan
 
     @property

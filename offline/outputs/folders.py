@@ -8,10 +8,10 @@ from ...stream.folders import slug
 from .staging import MANIFEST
 
 
-def folder_names(names: Iterable[str], out: Path, in_use: Iterable[str] = ()) -> list[str]:
-    """Different for each field, and none that is `in_use` or that the user has under `out`."""
+def folder_names(names: Iterable[str], out: Path) -> list[str]:
+    """Return a distinct folder name for each name, avoiding the user's own files under `out`."""
     foreign = (path.name for path in out.iterdir() if _is_foreign(path))
-    taken = {name.casefold() for name in (*foreign, *in_use)}
+    taken = {name.casefold() for name in foreign}
     folders = []
     for name in names:
         base = slug(name)

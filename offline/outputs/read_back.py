@@ -51,7 +51,7 @@ def as_logged(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def reasons_in(table: pd.DataFrame) -> Reasons:
-    """A word that is no reason of ours was typed by the user, and so counts as `by_hand`."""
+    """Return each record's reason as a number. A word that the user typed counts as `by_hand`."""
     numbers, labels = {why.label: why for why in Reason}, table["reason"].cat
     by_code = [numbers.get(label, Reason.BY_HAND) for label in labels.categories]
     return np.array([*by_code, Reason.KEPT], np.int8)[labels.codes]

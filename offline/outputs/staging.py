@@ -31,9 +31,9 @@ Tell = Callable[[str], object]
 
 class _Manifest(NamedTuple):
     files: dict[str, list[str]]
-    """By command."""
+    """The names of the files that each command wrote."""
     checksums: dict[str, list[int]]
-    """By file. While a file is being replaced it has two: the old and the new."""
+    """The checksum of each file. While a file is being replaced it has two: the old and the new."""
 
 
 def log_warning(message: str) -> None:
@@ -61,9 +61,11 @@ def staged(
 
 @contextmanager
 def staged_whole(folder: Path, command: str, scratch: Path, tell: Tell) -> Iterator[Path]:
-    """As `staged`, but the new folder takes the place of the old, so no kill can mix their files.
+    """Stage a folder that replaces `folder` in one piece, so that no kill can mix old and new
+    files.
 
-    Whatever else lay in the old folder then follows. After a kill, `finish_replacing` does that.
+    Whatever else lay in the old folder is then moved over. After a kill, `finish_replacing` does
+    that.
     """
     with writing_to(folder), _stage_in(scratch) as stage:
         yield stage
@@ -133,7 +135,7 @@ def written(folder: Path, command: str) -> list[str]:
 
 
 def all_written(folder: Path) -> set[str]:
-    """By any command."""
+    """Return the names of the files that any command wrote in this folder."""
     return {name for listed in _manifest(folder).files.values() for name in listed}
 
 

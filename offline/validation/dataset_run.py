@@ -1,4 +1,4 @@
-"""One dataset from its studied fields to its tables, figures and rasters."""
+"""Make one dataset's tables, figures and rasters from its studied fields."""
 
 from functools import partial
 from pathlib import Path
@@ -20,7 +20,7 @@ from .scoring import Prediction, Scorer, pixel_centres
 def rank_levels(
     dataset: Dataset, imagery: Imagery | None, threads: int, progress: Progress
 ) -> tuple[Tables, Scorer | None, str]:
-    """The dataset's tables, the models' scorer if any, and a note on the imagery or its lack."""
+    """Return the dataset's tables, its model scorer if any, and a note on the imagery."""
     tables = analyse(dataset)
     scorer, about_imagery = None, "no imagery was given (--imagery)"
     if imagery:
@@ -40,7 +40,7 @@ def run_dataset(
     threads: int,
     progress: Progress,
 ) -> DatasetResult:
-    """Its files go in `folder`, with names that start with its number."""
+    """Study a dataset and write its files to `folder`, under names that start with `number`."""
     tables, scorer, about_imagery = rank_levels(dataset, imagery, threads, progress)
     answer = Answer(tables["ranking"])
 
@@ -86,7 +86,7 @@ def run_dataset(
 def _model(
     dataset: Dataset, imagery: Imagery, tables: Tables, threads: int, progress: Progress
 ) -> tuple[Scorer, str]:
-    """Adds the tables `scenes` and, unless it raises, `models`."""
+    """Fit the models. This adds the table `scenes` and, unless it raises, `models`."""
     fields = [study.field for study in dataset.fields]
     features = imagery.features(fields, pixel_centres(dataset), partial(progress, "Reading scenes"))
     tables["scenes"] = pd.DataFrame(features.log)

@@ -18,7 +18,7 @@ from .radius_sweep import sweep_table
 from .variograms import PairSums, pair_sums, pooled
 
 Tables = dict[str, pd.DataFrame]
-"""By the name of their CSV file."""
+"""Tables are keyed by the name of their CSV file."""
 
 MIN_PIXEL_SHARE = 1 / 3
 """A level that keeps fewer of the pixels is not compared: it would leave too few in common."""
@@ -39,7 +39,7 @@ class Dataset:
 
     @cached_property
     def common(self) -> list[Flags]:
-        """Per field, the pixels where every compared level has kept records."""
+        """Return, for each field, the pixels where every compared level has kept records."""
         return [
             np.all([np.isfinite(study.levels[name].map_kg_ha) for name in self.compared], axis=0)
             for study in self.fields
@@ -135,7 +135,7 @@ def _removed(fields: pd.DataFrame) -> pd.DataFrame:
 
 
 def _variograms(dataset: Dataset, level: str) -> Iterator[tuple[str, PairSums]]:
-    """Of plain means, as smoothing would hide any nugget. Pairs never cross between fields."""
+    """Sum pixel pairs within each field. Plain means are used, as smoothing hides the nugget."""
     maps = [study.levels[level].plain_kg_ha for study in dataset.fields]
     yield "own", pooled([pair_sums(plain) for plain in maps])
     if level in dataset.compared:

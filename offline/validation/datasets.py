@@ -18,7 +18,7 @@ _EARTH_RADIUS_KM = 6371
 
 
 def group_fields(fields: Sequence[FieldPlan], chosen: Mapping[str, str]) -> dict[str, list[int]]:
-    """The fields' places in the list, by dataset.
+    """Return the indices of each dataset's fields.
 
     `chosen` maps a field's name, or a pattern such as `north*`, to the user's own dataset.
     """

@@ -32,10 +32,10 @@ def transformed(positive_kg_ha: Floats) -> dict[str, Statistics]:
 
 
 def yield_bands(positive_kg_ha: Floats) -> pd.DataFrame:
-    """Per band of 500 kg/ha, its share of the records and 100 × MAD / median.
+    """Tabulate each 500 kg/ha band's share of the records, and its 100 × MAD / median.
 
-    `even_cv_median_pct` is what values spread evenly over the band would give. A measured
-    value near it says nothing about the records' quality.
+    `even_cv_median_pct` is what values spread evenly over the band would give. A measured value
+    near it says nothing about the records' quality.
     """
     rows = []
     values = pd.Series(positive_kg_ha)

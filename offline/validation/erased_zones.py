@@ -11,11 +11,11 @@ from ..model.cleaned import CleanedField
 from ..model.field import Field
 
 MIN_ZONE_PIXELS = 10
-"""0.1 ha. A smaller patch could come from one faulty stretch of a pass."""
+"""The smallest zone is 0.1 ha. A smaller patch could come from one faulty stretch of a pass."""
 RIM_PIXELS = 2
-"""Left out along the field's edge, where turns and pass ends log low yields side by side."""
+"""Width of the field's edge that is ignored, since turns and pass ends log low yields there."""
 MAX_MAP_ERROR_SHARE = 0.15
-"""Of the field's median: a map this far from the removed records no longer shows them."""
+"""A map hides removed records if it misses them by this fraction of the field's median."""
 STRIP_SHARES = 0.5, 2.0
 """The range of real strips' yields, as shares of the field's median. A narrow line outside it is a
 drive over stubble or a part-width pass, so such yields make a zone only if it is 3 pixels wide."""
@@ -33,10 +33,10 @@ _TOUCHING = np.ones((3, 3), bool)
 
 
 class CutGround:
-    """Where a field's header was down: the ground on which a level can erase something.
+    """The ground where the header was down, on which a level could erase a real zone.
 
-    A faulty record is alone among good ones. Records that fill a tenth of a hectare with the
-    same extreme yield describe the crop.
+    A faulty record is alone among good ones. Records that fill a tenth of a hectare with the same
+    extreme yield describe the crop.
     """
 
     def __init__(self, field: Field, grid: Grid) -> None:

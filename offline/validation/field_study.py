@@ -16,7 +16,7 @@ from .erased_zones import CutGround
 from .radius_sweep import SWEPT_LEVEL, Sweep, sweep
 
 MIN_RECORDS, MIN_PIXELS = 100, 30
-"""With fewer, a field's quartiles and variogram are mostly chance."""
+"""A field with fewer records or pixels has quartiles and a variogram that are mostly chance."""
 
 
 @dataclass(frozen=True)

@@ -19,14 +19,14 @@ PLSR_COMPONENTS = 30
 XGBOOST_TREES = 50
 XGBOOST_SETTINGS = {"max_depth": 3, "learning_rate": 0.05, "seed": 0, "nthread": 1}
 XGBOOST_BINS, FOLD_BINS = 256, 64
-"""The library's default for the study's split; a quarter makes our many folds thrice as fast."""
+"""The study's split uses XGBoost's default bins. A quarter as many make the folds 3× as fast."""
 
 
 class Score(NamedTuple):
     r2: float
     mae: float
     rmse: float
-    """Both errors in kg/ha."""
+    """The mean absolute error and the RMSE are in kg/ha."""
 
     @classmethod
     def of(cls, measured: Floats, predicted: Floats) -> "Score":
@@ -53,7 +53,7 @@ class Split:
 
     @classmethod
     def at_random(cls, features: Values) -> "Split":
-        """The study's 80/20."""
+        """Split the pixels at random, 80% for training and 20% for testing, as the study does."""
         train, test = train_test_split(np.arange(len(features)), test_size=0.2, random_state=0)
         return cls(features, train, test, XGBOOST_BINS)
 
@@ -62,7 +62,7 @@ class Split:
         return cls(features, np.flatnonzero(~test), np.flatnonzero(test))
 
     def predict(self, model: Model, yield_kg_ha: Floats) -> Floats:
-        """For every pixel, by a model that saw the training pixels only."""
+        """Predict every pixel with a model that was fitted on the training pixels only."""
         target = yield_kg_ha[self.train]
         if self._components == 0 or np.ptp(target) == 0:
             return np.full(len(self.features), target.mean())

@@ -20,13 +20,13 @@ MAX_CENTRES = 2000
 class Sweep(NamedTuple):
     records: int
     flagged: Floats
-    """By radius."""
+    """The count of flagged records at each radius."""
     sd_kg_ha: Floats
-    """By centre and radius; NaN for a record that is alone in its disc."""
+    """The standard deviation of each disc, by centre and radius. It is NaN for a lone record."""
 
 
 def sweep(x_m: Floats, y_m: Floats, yield_kg_ha: Floats) -> Sweep:
-    """At each radius: the records beyond their disc's median ± 2.5 IQR, and the discs' SDs."""
+    """Count the records beyond their disc's median ± 2.5 IQR at each radius, and take the SDs."""
     if len(yield_kg_ha) == 0:
         return Sweep(0, np.zeros(len(RADII_M)), np.empty((0, len(RADII_M))))
     flagged = []

@@ -11,9 +11,9 @@ from ..cleaning.settings import LEVELS
 from .dataset_study import Dataset, Tables
 
 MIN_USEFUL_R2 = 0.1
-"""Imagery that explains less of every map cannot tell the maps apart."""
+"""Imagery whose R² is below this under every level cannot tell the levels apart."""
 _LEAST_SD = 0.01
-"""Of the median yield. A flatter map has no pattern to weigh its noise against."""
+"""Floor on a map's SD, as a fraction of the median yield. A flatter map has no pattern."""
 _ELIGIBLE = "compared and pixels_removed_pct <= 50"
 
 
@@ -96,7 +96,7 @@ def _root_mean_square(images: Sequence[Floats]) -> float:
 
 
 def combined(tables: Sequence[pd.DataFrame], fields: Sequence[int]) -> pd.DataFrame:
-    """Several datasets' evidence as one, each weighing as much as it has fields."""
+    """Pool several datasets' evidence, each weighted by its number of fields."""
     every_field = pd.concat(
         t for t, count in zip(tables, fields, strict=True) for _ in range(count)
     )

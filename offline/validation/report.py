@@ -15,7 +15,7 @@ REPORT = "validation.html"
 
 
 def write_results(found: Validation, folder: Path) -> None:
-    """The datasets' figures must already be in `folder`."""
+    """Write the page and the tables. The datasets' figures must already be in `folder`."""
     for name, table in found.tables.items():
         write_table(folder / f"{name}.csv", table)
     page = render(

@@ -17,7 +17,7 @@ _DECIDING = {
         1,
     ),
 }
-"""By column of the ranking: the words for our figure and the rival's, and their decimals."""
+"""The sentence that compares two levels on each column of the ranking, and its decimals."""
 
 
 @dataclass(frozen=True)
@@ -132,7 +132,7 @@ class DatasetResult:
 class Validation:
     report: Path
     answer: Answer
-    """For all fields together."""
+    """The answer for all fields together."""
     datasets: list[DatasetResult]
     tables: Tables
     """Every CSV file, by name."""

@@ -1,4 +1,4 @@
-"""Every level's map against the imagery: on the study's random split, and on held-out blocks."""
+"""Score each level's map against the imagery, on a random split and on held-out blocks."""
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -20,7 +20,7 @@ from .imagery.pixels import PixelCentres, Values
 from .models import FOLDS, MODELS, Model, Score, Split, block_folds
 
 MIN_PIXELS = 150
-"""With fewer, a fold's test score is mostly chance."""
+"""A fold's test score is mostly chance in a dataset with fewer pixels."""
 MAX_PIXELS = 50_000
 """A larger dataset is scored on a random sample, the same for all levels."""
 BLOCK_PIXELS, SMALL_BLOCK_PIXELS = 10, 5
@@ -51,7 +51,7 @@ class Prediction:
 
 
 class Scorer:
-    """`features` has a row for each pixel of `pixel_centres(dataset)`."""
+    """Fits and scores the models. `features` has a row for each of `pixel_centres(dataset)`."""
 
     def __init__(self, dataset: Dataset, features: Values, threads: int) -> None:
         self._dataset, self._features, self._threads = dataset, features, threads
@@ -122,7 +122,7 @@ class Scorer:
         return pd.DataFrame(rows, columns=COLUMNS)
 
     def predictions(self, level: str, model: Model) -> list[Prediction]:
-        """Per field. Pixels that the level left empty are predicted too."""
+        """Predict each field's map, including the pixels that the level left empty."""
         target = self._target(level)
         known = self._sample[np.isfinite(target[self._sample])]
         predicted = np.full(len(target), np.nan)

@@ -11,11 +11,11 @@ from ...stream.arrays import Floats
 from ...stream.grid import PIXEL_M
 
 MAX_LAG_PIXELS = 30
-"""300 m, which is beyond the range of most fields."""
+"""The longest lag is 300 m, which is beyond the range of most fields."""
 MIN_PAIRS = 30
 """A lag with fewer pairs is too noisy to fit."""
 _MIN_LAGS = 5
-"""The model has three parameters."""
+"""Fewest lags to fit, since the model has three parameters."""
 
 
 class SphericalFit(NamedTuple):
@@ -25,21 +25,22 @@ class SphericalFit(NamedTuple):
     sill: float = math.nan
     range_m: float = math.nan
     reaches_sill: bool = False
-    """If not, the variogram still rises at its last lag, and sill and range are lower bounds."""
+    """False if the variogram still rises at its last lag. Sill and range are then lower bounds."""
 
     def at(self, lag_m: Floats) -> Floats:
         return self.nugget + (self.sill - self.nugget) * _spherical(lag_m, self.range_m)
 
 
 class PairSums(NamedTuple):
-    """By lag, in rings 10 m wide. Sums of several fields add up to their pooled variogram."""
+    """Sums over pixel pairs by lag, in rings 10 m wide. Adding several fields' sums pools them."""
 
     pairs: Floats
     distance_m: Floats
     squared_difference: Floats
 
     def points(self) -> tuple[Floats, Floats, Floats]:
-        """Mean lag, semivariance and pairs, of the lags that have pairs enough."""
+        """Return the mean lag, the semivariance and the pair count of each lag with enough
+        pairs."""
         pairs, distance_m, squares = (sums[self.pairs >= MIN_PAIRS] for sums in self)
         return distance_m / pairs, squares / pairs / 2, pairs
 

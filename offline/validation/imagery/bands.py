@@ -51,9 +51,10 @@ def band_named(text: str) -> str | None:
 
 
 def bands_described(descriptions: tuple[str | None, ...]) -> list[str | None]:
-    """A file's bands by its own descriptions.
+    """Name a file's bands from its own descriptions.
 
-    `b1, b2, b3...` only count them, and `red barn_1, red barn_2...` only repeat the file's name.
+    Descriptions such as `b1, b2, b3` only count the bands, and `red barn_1, red barn_2` only repeat
+    the file's name. Neither is believed.
     """
     texts = [text or "" for text in descriptions]
     bands = [band_named(text) for text in texts]
@@ -66,7 +67,7 @@ def bands_described(descriptions: tuple[str | None, ...]) -> list[str | None]:
 
 
 def without_band(path: str) -> str:
-    """What the paths of one scene's band files have in common."""
+    """Remove the band from a path, which leaves what one scene's band files have in common."""
     for pattern in (_CODE, _WORD, _RESOLUTION):
         path = pattern.sub("", path)
     return path

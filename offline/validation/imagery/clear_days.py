@@ -21,9 +21,9 @@ from .season import Season
 
 MAX_CLOUD_SHARE = 0.02
 MAX_MASKED_SHARE = 0.10
-"""Of a field, counting also what is missing, dark, water or unclassified."""
+"""Most of a field that may be cloudy, missing, dark, water or unclassified on a clear day."""
 MAX_LASTING_SHARE = 0.15
-"""Of a field: the most that roofs, tracks and ponds, masked day after day, are taken to cover."""
+"""Most of a field that roofs, tracks and ponds, masked day after day, are taken to cover."""
 _LEAST_LASTING_DAYS = 3
 _READING_THREADS = 6
 
@@ -42,7 +42,7 @@ class Features:
         return sorted({day for day, _ in self.columns})
 
     def why_none(self) -> str:
-        """Sums up the log, for when no day is left."""
+        """Explain from the log why no clear day is left."""
         if not self.log:
             return f"no Sentinel-2 scene shows the fields in the season ({self.season})"
         first = {row["outcome"].partition(":")[0]: row for row in reversed(self.log)}
@@ -68,7 +68,7 @@ class _FieldSums:
         return np.bincount(self.of_pixel, flags).astype(np.float64)
 
     def share(self, flags: Flags, among: Flags) -> Floats:
-        """1 for a field with nothing to count among."""
+        """Return each field's flagged share of `among`, or 1 where it has no such pixel."""
         total = self.count(among)
         return np.where(total > 0, self.count(flags & among) / np.maximum(total, 1), 1.0)
 
@@ -147,7 +147,7 @@ def _usually_shown(samples: Sequence[SceneSample], fields: _FieldSums) -> Flags:
 
 
 def _always_masked(samples: Sequence[SceneSample], shown: Flags, fields: _FieldSums) -> Flags:
-    """Roofs, tracks and ponds: the pixels masked on most of a field's clearest days."""
+    """Find roofs, tracks and ponds: the pixels masked on most of a field's clearest days."""
     masked_days, days = np.zeros(len(shown)), np.zeros(len(fields.sizes))
     for day in {sample.scene.metadata.day for sample in samples}:
         valid = [sample.valid() for sample in samples if sample.scene.metadata.day == day]
@@ -162,9 +162,9 @@ def _always_masked(samples: Sequence[SceneSample], shown: Flags, fields: _FieldS
 def _best_of_each_day(
     samples: Sequence[SceneSample], cloud: list[Floats], masked: list[Floats], field_count: int
 ) -> dict[date, np.ndarray]:
-    """For each day and field, the number of the clear scene with the most valid pixels, or -1.
+    """Choose for each day and field the clear scene with the most valid pixels, or -1 for none.
 
-    Of equals, the one with more bands wins, then the newest baseline.
+    A tie goes to the scene with more bands, and then to the newest processing baseline.
     """
     chosen: dict[date, np.ndarray] = {}
     for field in range(field_count):

@@ -59,7 +59,7 @@ def days_named(paths: Iterable[str]) -> dict[str, list[date]]:
 
 
 def _readings(path: str) -> dict[str, date]:
-    """By spelling, from the file's own name or else from the nearest folders above it."""
+    """Return the day that each date format reads in the file's name, or else in its folders'."""
     parts = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", path.lower())).split("/")
     for start in reversed(range(len(parts))):
         text = "/".join(parts[start:])

@@ -35,13 +35,13 @@ _BASELINE = re.compile(r"_N(0\d\d\d)_")
 
 class _File(NamedTuple):
     path: PurePosixPath
-    """From the name of the user's folder down, through any zip."""
+    """The path starts at the name of the user's folder, and leads through any zip."""
     location: str
     open: Callable[[], IO[bytes]]
 
 
 def find_in_folder(folder: Path, stack_bands: Sequence[str] = ()) -> Catalogue:
-    """`stack_bands` names, in order, the bands of stacks that do not name their own."""
+    """Find the scenes in a folder. `stack_bands` names the bands of stacks that name none."""
     if not folder.exists():
         raise InputError(f"{folder}: no such folder of imagery")
     unusable: dict[str, str] = {}
@@ -138,7 +138,7 @@ def _bands(
     is_8_bit: bool,
     stack_bands: Sequence[str],
 ) -> list[str | None]:
-    """Previews, masks and the classes are 8-bit; reflectance never is."""
+    """Name a file's bands. An 8-bit file is a preview, a mask or the classes, never reflectance."""
     bands = bands_described(descriptions)
     folder = "" if without_band(path.parent.name) else path.parent.name
     by_name = band_named(path.stem) or band_named(folder)
@@ -177,7 +177,7 @@ def _metadata(
 
 
 def _join(parts: list[tuple[float, Scene]]) -> list[Scene]:
-    """Files whose paths differ only in band and resolution are one scene, at the finest of each."""
+    """Join files whose paths differ only in band and resolution, taking each band at its finest."""
     alike: dict[tuple[date, str], list[Scene]] = defaultdict(list)
     for _, part in sorted(parts, key=lambda sized: -sized[0]):
         alike[part.metadata.day, without_band(part.name)].append(part)

@@ -73,10 +73,11 @@ def open_raster(location: str) -> Iterator[DatasetReader]:
 def read_pixels(
     scene: Scene, centres: Sequence[PixelCentres], cache: Path, location: str, indexes: list[int]
 ) -> Values:
-    """One row per band, one column per pixel, field after field; NaN where there is no data.
+    """Read a row for each band and a column for each pixel, field after field, with NaN for no
+    data.
 
-    A pixel takes the cell under its centre, so a 20 m cell fills exactly its four pixels.
-    What comes from a URL is kept in `cache`.
+    A pixel takes the cell under its centre, so a 20 m cell fills exactly its four pixels. What
+    comes from a URL is kept in `cache`.
     """
     read = partial(_read, indexes=indexes, centres=centres, extent=scene.metadata.extent)
     if not is_url(location):

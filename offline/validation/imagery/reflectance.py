@@ -1,4 +1,4 @@
-"""From a scene's stored numbers to reflectance: no-data, scale, offset and clouds."""
+"""Convert a scene's stored numbers to reflectance: no-data, scale, offset and clouds."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
@@ -16,15 +16,15 @@ _FIRST_OFFSET_DAY = date(2022, 1, 25)
 _SATURATED_DN, _SIGNED_FILL_DN = 65_535, 32_767
 _AS_DN = f"DN / {DN_PER_REFLECTANCE:,}"
 _BRIGHTEST = 1.3
-"""Not even snow or cloud reads more over a whole field, with the offset in."""
+"""Highest believable mean reflectance of a field, with the offset included. Snow reads less."""
 _CROP_OR_SOIL = (4, 5)
 _CLOUD_SHADOW_OR_SNOW = (3, 8, 9, 10, 11)
 _DARK = 0.09
-"""With the offset in, even black ground reads 0.1."""
+"""A band darker than this cannot hold the offset, with which even black ground reads 0.1."""
 _CANOPY = 0.25
 """Near infrared exceeds red by this much only over a green crop, whatever the offset."""
 _OFFSET_IN_CANOPY = 0.17
-"""A clear canopy's blue and red lie below 0.07, so below this with the offset in."""
+"""A green crop's blue and red lie below 0.07, and so below this value if they hold the offset."""
 
 
 @dataclass
@@ -34,7 +34,8 @@ class SceneSample:
     scene: Scene
     classes: Values | None
     bands: dict[str, Values]
-    """NaN where there is no data. Empty where the classes showed that reading was of no use."""
+    """Each band's values, with NaN for no data. None are read if the classes show a cloudy
+    scene."""
     stored_as: str = ""
     offset: Offset | None = None
 
@@ -92,9 +93,10 @@ def sample_scene(
 
 
 def rescale_full_range(samples: Sequence[SceneSample]) -> None:
-    """Copernicus Browser's 16-bit files spread reflectance over 0 to 65,535, and do not say so.
+    """Rescale Copernicus Browser's 16-bit files, which spread reflectance over 0 to 65,535.
 
-    That does not show in a dark scene, so all scenes are judged together.
+    The files do not say so, and it does not show in a dark scene, so all scenes are judged
+    together.
     """
     numbered = [sample for sample in samples if sample.stored_as == _AS_DN]
     brightest = [max(map(np.nanmedian, sample.bands.values())) for sample in numbered]

@@ -12,13 +12,13 @@ if TYPE_CHECKING:
     from .tokens import BlobTokens
 
 BASELINE_OFFSET = -0.1
-"""What products add to reflectance from processing baseline 04.00 on, to be taken off again."""
+"""Products from processing baseline 04.00 on need this added to give true reflectance."""
 DN_PER_REFLECTANCE = 10_000
 
 
 class Offset(NamedTuple):
     reflectance: float
-    """To be added to the scaled values."""
+    """The offset that must be added to the scaled values."""
     evidence: str
 
 
@@ -33,7 +33,7 @@ class Extent(NamedTuple):
 class Metadata:
     day: date
     baseline: float = 0.0
-    """0 where it is not known."""
+    """The processing baseline, or 0 where it is not known."""
     offset: Offset | None = None
     extent: Extent | None = None
 
@@ -65,7 +65,7 @@ def baseline_offset(baseline: float, told_by: str) -> Offset:
 
 
 def product_metadata(xml: bytes) -> Metadata:
-    """From a SAFE product's `MTD_MSIL2A.xml`."""
+    """Read a SAFE product's `MTD_MSIL2A.xml`."""
     root = ElementTree.fromstring(xml)
     day = date.fromisoformat(root.findtext(".//PRODUCT_START_TIME", "")[:10])
     baseline = float(root.findtext(".//PROCESSING_BASELINE", "0"))
@@ -74,7 +74,7 @@ def product_metadata(xml: bytes) -> Metadata:
 
 
 def item_assets(item: dict[str, Any]) -> dict[str, dict[str, Any]]:
-    """A STAC item's assets by band. Of `B04_10m` and `B04_20m`, the finer."""
+    """Return a STAC item's assets by band, taking `B04_10m` rather than `B04_20m`."""
     named = ((band_named(key), key) for key in sorted(item["assets"], reverse=True))
     return {band: item["assets"][key] for band, key in named if band and not key.endswith("-jp2")}
 

@@ -35,7 +35,7 @@ class Season:
 
 
 def season_before_harvest(fields: Sequence[Field]) -> Season | None:
-    """`None` where the logs have no date, or one at which there was no Sentinel-2."""
+    """Return the growing season, or `None` if the logs have no date on which Sentinel-2 flew."""
     harvests = (harvest_dates(field, field.raw_kg_ha > 0) for field in fields)
     days = sorted(first for first, _ in filter(None, harvests) if could_be_seen(first))
     if days:
@@ -51,7 +51,7 @@ def season_before_harvest(fields: Sequence[Field]) -> Season | None:
 
 
 def season_of_scenes(days: Sequence[date]) -> Season:
-    """For a log with no usable date: all that the user brought, if that can be one season."""
+    """Take all the user's scenes as the season of an undated log, if they can be one season."""
     first, last = min(days, default=date.min), max(days, default=date.min)
     if (last - first).days > _LONGEST_DAYS:
         raise InputError(

@@ -18,7 +18,8 @@ from .season import Season, season_before_harvest, season_of_scenes
 
 
 class Imagery:
-    """Checks its settings and lists a folder at once, so that a slip shows before the long work."""
+    """A source of scenes. It checks its settings at once, so a mistake shows before the long
+    work."""
 
     def __init__(
         self,

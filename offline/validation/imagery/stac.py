@@ -25,12 +25,12 @@ _PAGE_ITEMS = 100
 
 
 class _WebOnly(StacApiIO):
-    """pystac-client opens a link that is no URL as a local file; a server must not choose one."""
+    """Follows web links only. pystac-client would open a server's other links as local files."""
 
     def read_text(self, source: Any, *args: Any, **kwargs: Any) -> str:
         href = source.to_dict()["href"] if isinstance(source, Link) else str(source)
         if not pixels.is_url(href):
-            raise InputError(f"it links to {href}, which is no http(s) URL")
+            raise InputError(f"it links to {href}, which is not an http(s) URL")
         return super().read_text(source, *args, **kwargs)
 
 

@@ -17,13 +17,13 @@ BLOB_DOMAIN = "blob.core.windows.net"
 _RENEW_EARLY_S = 300
 """A token must outlast the reading of an asset, with all its retries."""
 _ASK_AGAIN_S = 60
-"""After a refusal, so that a service that limits its rate is not asked once for every band."""
+"""Wait after a refusal, so that a rate-limited service is not asked once for every band."""
 
 
 class _Token(NamedTuple):
     query: str
     renew_at_s: float
-    """Unix time."""
+    """The Unix time at which to fetch a new token."""
     refusal: str = ""
     """Why there is no token."""
 
@@ -76,7 +76,8 @@ class BlobTokens:
 
 
 def _read_with(token: _Token, href: str, reader: Callable[[str], Result]) -> Result:
-    """Without a token the asset is still tried, since other catalogues' containers are public."""
+    """Read an asset. It is tried without a token too, as other catalogues' containers are
+    public."""
     try:
         return reader(f"{href}?{token.query}" if token.query else href)
     except InputError as error:

@@ -230,7 +230,7 @@ def test_a_field_edit_corrects_the_crop_and_the_header_of_its_year_alone(maps, t
 
 @pytest.mark.parametrize(
     ("properties", "cause"),
-    [({}, "needs a `name`"), ({"width_m": "wide"}, "is no number"), ({"width_m": 900}, "40")],
+    [({}, "needs a `name`"), ({"width_m": "wide"}, "is not a number"), ({"width_m": 900}, "40")],
 )
 def test_a_field_edit_that_says_nothing_usable_is_refused(days, maps, properties, cause):
     write_features(maps / "edits.geojson", (box(0, 0, 9, 9), {"action": "field", **properties}))
@@ -310,3 +310,16 @@ def test_a_field_edit_of_one_year_takes_its_whole_harvest_over_new_year(maps, tm
         (2023, None, 150),
         (2024, "oats", 450),
     ]
+
+
+@pytest.mark.parametrize(("mass_kg", "scaled"), [(1500, ["day1"]), (2600, ["day1", "East"])])
+def test_the_total_of_a_split_field_goes_where_it_fits(days, maps, tmp_path, mass_kg, scaled):
+    (tickets := tmp_path / "tickets.csv").write_text(f"field,mass_kg\nday1,{mass_kg}")
+    finalize(days, maps, weighed=tickets)
+    write_features(
+        maps / "edits.geojson", (box(48, -5, 85, 65), {"action": "field", "name": "East"})
+    )
+    summary = finalize(days, maps, weighed=tickets)
+    assert [name for name, own in by_name(summary, "weighed").items() if own] == scaled
+    assert sum(by_name(summary, "mass_kg")[name] for name in scaled) == pytest.approx(mass_kg)
+    assert "has been split" in summary["warnings"][0]

@@ -193,7 +193,7 @@ def test_a_server_cannot_make_us_read_local_files(api, tmp_path):
     page = tmp_path / "page.json"
     page.write_text('{"features": []}')
     api.next_href = str(page)
-    with pytest.raises(InputError, match="no http"):
+    with pytest.raises(InputError, match="not an http"):
         api.features()
 
 
