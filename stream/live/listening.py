@@ -31,11 +31,12 @@ from .outlet import VerdictOutlet
 from .peers import Peers
 from .seat import Seat, checked_labels
 from .session import Session, SessionCounts, given
+from .shown_names import ShownNames
 from .status import Status
 
 _REPORT_EVERY_S = 0.2
 _WAITING_LINES = 20_000
-"""As many as the text decoder keeps."""
+"""The text decoder keeps this many lines while it waits for their header."""
 _LAST_READS_S = 0.5
 _PATIENCE_AT_STOP_S = 2.0
 
@@ -48,9 +49,9 @@ class Wiring:
     """The port of a separate receiver that speaks NMEA."""
     gnss_baud: int = 9600
     can_bitrate: int = 250_000
-    """Of an SLCAN adapter's bus. A SocketCAN link has its own."""
+    """The bitrate of an SLCAN adapter's bus. A SocketCAN link is set by the system."""
     moisture_calibration: tuple[float, float] | None = None
-    """For YieldFlo: the moisture in percent is its raw reading × the first + the second."""
+    """The scale and offset that turn YieldFlo's raw moisture reading into percent."""
 
     def __post_init__(self) -> None:
         if self.wire not in get_args(Wire):
@@ -125,7 +126,10 @@ def listen(
             options = replace(options, header=tuple(last_header))
         decoder = connection.decoder(options)
         completer = Completer(rig, options)
-        listener = _Listener(line, decoder, receiver, completer, session, writer, seat, troubles)
+        names = ShownNames(writer, status) if status else None
+        listener = _Listener(
+            line, decoder, receiver, completer, session, writer, seat, names, troubles
+        )
         if status:
             status.peer_contacts = others.contacts
         with (
@@ -136,6 +140,8 @@ def listen(
             listener.run(stop or Event())
             if outlet:
                 outlet.patience_s = _PATIENCE_AT_STOP_S
+        if names:
+            names.keep_up()
         return session.finish()
 
 
@@ -148,6 +154,7 @@ class _Listener:
     session: Session
     journal: JournalWriter
     seat: Seat
+    names: ShownNames | None
     lasting_troubles: dict[str, str]
 
     def __post_init__(self) -> None:
@@ -173,7 +180,7 @@ class _Listener:
         self._decode(data)
 
     def _decode(self, data: bytes | None) -> None:
-        """`None` ends the line that has begun."""
+        """Decodes and journals what has come. `None` ends the line that has begun."""
         was_waiting = isinstance(self.decoder, FirstLineGuard) and not self.decoder.text.parser
         items = self.decoder.flush() if data is None else self.decoder.feed(data)
         if self.receiver:
@@ -185,7 +192,7 @@ class _Listener:
             self.seat.time_s = items[-1].time_s
 
     def _store_header(self) -> None:
-        """Before the records that it names: after a power cut the monitor will not repeat it."""
+        """Journals the header ahead of its records: after a power cut it is not sent again."""
         if isinstance(self.decoder, FirstLineGuard):
             text = self.decoder.text
             if text.heading and not (text.problem or text.heading.form):
@@ -194,7 +201,9 @@ class _Listener:
     def _located(
         self, items: Sequence[Record | bytes], receiver: Receiver, was_waiting: bool
     ) -> Iterator[Record | bytes]:
-        """A line that waits for its header comes as bytes, and again as a record when that has
+        """Gives each item the receiver's fix.
+
+        A line that waits for its header comes as bytes, and again as a record when that has
         come. The record belongs where the machine was when the line came."""
         records, fixes = sum(isinstance(item, Record) for item in items), self.waiting_fixes
         for item in items:
@@ -226,3 +235,5 @@ class _Listener:
         elif isinstance(self.decoder, FirstLineGuard) and (problem := self.decoder.text.problem):
             troubles["columns"] = f"The monitor's lines cannot be read yet: {problem}."
         self.session.report(**troubles)
+        if self.names:
+            self.names.keep_up()

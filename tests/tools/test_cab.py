@@ -70,7 +70,7 @@ def test_the_page_on_a_phone(page, tmp_path):
     assert all(request.startswith(url) for request in requests)
 
 
-def test_the_seasons_fields_their_downloads_and_the_end_of_a_replay(page, tmp_path):
+def test_the_seasons_fields_and_their_downloads(page, tmp_path):
     forage = passes(300, lat=42, field="Meadow", crop="forage")
     records = [*passes(300), *(r._replace(yield_kg_ha=r[2] * 12, width_m=None) for r in forage)]
     with Box(tmp_path, records_a_tick=300) as box, serve_cab("0", box.status) as url:
@@ -90,10 +90,29 @@ def test_the_seasons_fields_their_downloads_and_the_end_of_a_replay(page, tmp_pa
         assert journaled(tmp_path / "journal") == records
         maps = zipfile.ZipFile(io.BytesIO(urlopen(f"{url}maps.zip").read()))
         assert maps.namelist() == ["north/yield.tif", "meadow/yield.tif", "summary.json"]
-        page.route("**/status.json", lambda route: route.abort())
-        expect(page.locator("#state")).to_have_text("Replay ended")
-        assert page.inner_text("#alerts") == ""
+        expect(page.locator("#back")).to_have_text("Earlier field. Back to Meadow")
+        page.click("#back")
+        expect(page.locator("#name")).to_have_text("Meadow")
         page.goto("about:blank")
+
+
+def test_the_page_outlasts_a_replay_and_tells_it_from_a_lost_connection(page, tmp_path):
+    Monitor().capture([*passes(300), *passes(300, lat=42, field="South")], tmp_path / "a.csv")
+    replay(tmp_path / "a.csv", tmp_path / "j", status=(status := Status()))
+    unfinished = status.snapshot() | {"state": "replaying"}
+    with serve_cab("0", status) as url:
+        page.route("**/status.json", lambda route: route.fulfill(json=unfinished))
+        page.goto(url)
+        expect(page.locator("#name")).to_have_text("South")
+        page.route("**/status.json", lambda route: route.abort())
+        expect(page.locator("#state")).to_have_text("Offline")
+        page.unroute("**/status.json")
+        expect(page.locator("#state")).to_have_text("Replay ended")
+    expect(page.locator("#note")).to_contain_text("Downloads went with the replay's server")
+    expect(page.locator("a[download]:visible")).to_have_count(0)
+    page.get_by_role("button", name="North").click()
+    expect(page.locator("#name")).to_have_text("North")
+    assert page.inner_text("#alerts") == "" and page.evaluate(PIXELS_OF, MIDDLE_CLASS)
 
 
 @pytest.mark.parametrize("address", ["0", "0.0.0.0:0"])

@@ -32,7 +32,7 @@ _FILES = {
     "/page.css": ("page.css", "text/css"),
     **{
         f"/{name}.js": (f"{name}.js", "text/javascript")
-        for name in ("page", "map", "seat", "units")
+        for name in ("page", "map", "seat", "shared")
     },
 }
 _POLICY = "default-src 'self'; img-src data:; frame-ancestors 'none'"
@@ -40,7 +40,7 @@ _MAX_BODY_BYTES = 4096
 _MAX_DISCARDED_BYTES = 4 << 20
 _MAX_CLIENTS, _MAX_ZIPS = 32, 2
 _LAST_POLL_S = 2.5
-"""The page asks every second."""
+"""A page that has not asked for this long is closed: an open one asks every second."""
 _RETRY_S = 1.0
 _IP_FREEBIND = 15
 
@@ -129,7 +129,7 @@ class _Server(ThreadingTCPServer):
         super().server_bind()
 
     def verify_request(self, request: Any, client_address: Any) -> bool:
-        """A new client is never refused. The oldest connection makes room: it has gone idle."""
+        """Admits every client. If there are too many, the oldest connection is closed as idle."""
         with self._clients_lock:
             if len(self._clients) >= _MAX_CLIENTS:
                 oldest = next(client for client, is_busy in self._clients.items() if not is_busy)
@@ -149,7 +149,7 @@ class _Server(ThreadingTCPServer):
         super().shutdown_request(request)
 
     def handle_error(self, request: Any, client_address: Any) -> None:
-        """A phone that walks out of range is no news."""
+        """Logs nothing: phones and peers go out of range all the time."""
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -202,10 +202,10 @@ class _Handler(BaseHTTPRequestHandler):
                 self._send_json(seat.snapshot())
 
     def log_message(self, format: str, *args: Any) -> None:
-        """Requests come every second, and would bury the log."""
+        """Logs nothing: requests come every second, and would bury the alerts."""
 
     def _is_for_this_box(self) -> bool:
-        """Another site's page could otherwise read ours, by pointing its own name at the box."""
+        """Checks the Host header, so that no other site can point its name at the box."""
         try:
             host = urlsplit(f"//{self.headers.get('Host', 'localhost')}").hostname
         except ValueError:
@@ -214,12 +214,12 @@ class _Handler(BaseHTTPRequestHandler):
         return host in self.server.names or host == reached_at
 
     def _is_from_own_page(self) -> bool:
-        """A browser names the page that sends a request. Other programs name none."""
+        """Checks the Origin header, which browsers send and other programs do not."""
         own = f"http://{self.headers.get('Host', '')}"
         return self.headers.get("Origin", own).lower() == own.lower()
 
     def _has_pin(self, guard: PinGuard) -> bool:
-        """Sends the refusal if the request lacks the right PIN."""
+        """Checks the PIN, and sends the refusal if it is wrong."""
         scheme, _, guess = self.headers.get("Authorization", "").partition(" ")
         try:
             if scheme.lower() == "bearer" and guard.accepts(guess.strip(), self.client_address[0]):
@@ -230,7 +230,7 @@ class _Handler(BaseHTTPRequestHandler):
         return False
 
     def _read_body(self) -> bytes | None:
-        """Gives `None` for a body that is too long, or of unknown length."""
+        """Reads the request's body. One that is too long or of unknown length gives `None`."""
         told = self.headers.get("Content-Length", "0")
         if not (told.isdecimal() and len(told) < 20) or "Transfer-Encoding" in self.headers:
             return None
@@ -302,7 +302,7 @@ class _Handler(BaseHTTPRequestHandler):
         headers: dict[str, Any] | None = None,
         code: HTTPStatus = HTTPStatus.OK,
     ) -> None:
-        """Without a `body`, the caller writes one, and the end of the connection ends it."""
+        """Sends an answer. Without a `body`, the caller writes one and then closes."""
         self.send_response(code)
         self.send_header("Content-Type", kind)
         if body is not None:

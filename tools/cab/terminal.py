@@ -40,7 +40,7 @@ def show_status(status: Status, log_alerts: bool) -> Iterator[None]:
 
 def status_line(snapshot: dict[str, Any]) -> str:
     field = snapshot["field"]
-    parts = [_counted("records", snapshot["counts"].get("records", 0))]
+    parts = [_counted("records", snapshot["counts"].get("journal_records", 0))]
     for key, scale, form in (
         ("now_kg_ha", 1000, "now {:.1f} t/ha"),
         ("mean_kg_ha", 1000, "field {:.1f} t/ha"),

@@ -16,7 +16,7 @@ from .link import Link, LinkError
 
 _TRIES = 3
 """A box is given up after this many tries in a row that bring nothing new."""
-_RETRY_S = 0.3
+_RETRY_S = 0.5
 _MAX_LINKS_AT_ONCE = 16
 
 
