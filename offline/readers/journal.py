@@ -22,6 +22,7 @@ from ...stream.record import Record
 from ..model.harvest import SourceInfo
 from .journal_gaps import Span, warn_of_gaps
 from .journal_statements import CabStatements
+from .unused_options import options_in_force
 
 _BATCH_RECORDS = 50_000
 
@@ -38,7 +39,7 @@ def read(path: Path, options: ReadOptions, info: SourceInfo) -> Iterator[Columns
     first_number, recovered = 0, []
     for place, journal in enumerate(journals):
         early_lines, statements = EarlyLines(), CabStatements(journal)
-        for columns in _batches(reader, journal, place, logs, early_lines, info):
+        for columns in _batches(reader, journal, place, logs, early_lines, options, info):
             columns = statements.applied(_with_crop(columns, options))
             yield columns | {"record": columns["record"] + first_number}
         statements.hand_over_loads(info)
@@ -47,6 +48,7 @@ def read(path: Path, options: ReadOptions, info: SourceInfo) -> Iterator[Columns
         info.damaged += early_lines.damaged
     if recovered:
         info.rows += len(recovered)
+        info.used_options += vars(options)
         info.notes.append(f"{len(recovered):,} lines that came before the header were decoded")
         rows = [[RECORD, n, *record_values(r)] for n, r in enumerate(recovered, first_number)]
         yield _with_crop(_columns(rows), options)
@@ -105,6 +107,7 @@ def _batches(
     place: int,
     logs: _LogNames,
     early_lines: EarlyLines,
+    options: ReadOptions,
     info: SourceInfo,
 ) -> Iterator[Columns]:
     settings, waiting, waiting_records = Settings(), [], 0
@@ -135,6 +138,7 @@ def _batches(
             waiting_records = 0
         if is_settings:
             settings = block
+            info.used_options += options_in_force(options, block.options or {})
             if block.source_records:
                 in_file[block.source] = block.source_records
             if block.continued and block.next_number:

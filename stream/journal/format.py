@@ -54,6 +54,8 @@ class Settings(NamedTuple):
     """Set in the last frame of a full file: the journal goes on in another file."""
     source_records: int | None = None
     """Set when a replay reaches the end of its file: how many records the file had."""
+    empty_share: float | None = None
+    """YieldFlo's zero, which the next run starts from."""
 
 
 class LocatedLine(bytes):

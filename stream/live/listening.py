@@ -20,7 +20,6 @@ from ..inputs.read_options import ReadOptions
 from ..inputs.receiver import Receiver
 from ..inputs.rig import Completer, Rig
 from ..inputs.wires import Decoder, Wire
-from ..inputs.wires.can import CanDecoder
 from ..inputs.wires.frames import FrameDecoder
 from ..journal import Settings
 from ..journal.format import LocatedLine
@@ -52,6 +51,8 @@ class Wiring:
     """The bitrate of an SLCAN adapter's bus. A SocketCAN link is set by the system."""
     moisture_calibration: tuple[float, float] | None = None
     """The scale and offset that turn YieldFlo's raw moisture reading into percent."""
+    can_acknowledge: bool = False
+    """Whether a serial CAN adapter acknowledges frames, as a YieldFlo alone on its bus needs."""
 
     def __post_init__(self) -> None:
         if self.wire not in get_args(Wire):
@@ -101,6 +102,7 @@ def listen(
         bool(wiring.gnss),
         rig,
         wiring.moisture_calibration,
+        wiring.can_acknowledge,
     )
     line = connection.port()
     rig = replace(rig, machine=rig.machine or box_id())
@@ -119,13 +121,13 @@ def listen(
         writer = stack.enter_context(JournalWriter(journal, settings))
         outlet = VerdictOutlet(verdicts, writer.next_number == 0, 0) if verdicts else None
         session = Session(writer, rule, correct, maps, outlet, status)
-        last_header = session.restore().header
-        writer.change(header=last_header)
-        if wiring.wire == "csv" and last_header and not options.header:
+        last = session.restore()
+        writer.change(header=last.header, empty_share=last.empty_share)
+        if wiring.wire == "csv" and last.header and not options.header:
             # The monitor may have been on all along, and will not send its header again.
-            options = replace(options, header=tuple(last_header))
+            options = replace(options, header=tuple(last.header))
         decoder = connection.decoder(options)
-        completer = Completer(rig, options)
+        completer = Completer(rig, options, last.empty_share)
         names = ShownNames(writer, status) if status else None
         listener = _Listener(
             line, decoder, receiver, completer, session, writer, seat, names, troubles
@@ -218,6 +220,7 @@ class _Listener:
                 yield item
 
     def _report(self) -> None:
+        self.journal.change(empty_share=self.completer.empty_share)
         troubles = dict(self.lasting_troubles)
         if self.line.trouble:
             troubles["port"] = f"No data. Check the monitor's connection ({self.line.trouble})."
@@ -230,8 +233,8 @@ class _Listener:
                 "missed": self.decoder.missed,
                 "restarts": self.decoder.restarts,
             }
-        elif isinstance(self.decoder, CanDecoder) and self.decoder.warning:
-            troubles["zero"] = self.decoder.warning
+        elif self.completer.warning:
+            troubles["zero"] = self.completer.warning
         elif isinstance(self.decoder, FirstLineGuard) and (problem := self.decoder.text.problem):
             troubles["columns"] = f"The monitor's lines cannot be read yet: {problem}."
         self.session.report(**troubles)

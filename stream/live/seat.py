@@ -14,6 +14,7 @@ from typing import Any
 
 from ..crops import CROPS, POUND_KG, crop_name
 from ..errors import OutputError, SettingsError
+from ..fields.naming import field_name
 from ..journal.statements import (
     MAX_RANGES,
     RECENT_LOADS,
@@ -27,7 +28,6 @@ from ..journal.statements import (
 )
 from ..journal.writer import JournalWriter
 from ..limits import MAX_WIDTH_M, MIN_WIDTH_M, is_plausible_width
-from ..names import field_name
 
 MASS_UNITS = {"mass_kg": 1.0, "mass_t": 1000.0, "mass_lb": POUND_KG, "bushels": 56 * POUND_KG}
 """Each unit's mass in kg. The bushel's only checks a weight, which is journaled in bushels."""

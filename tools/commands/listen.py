@@ -42,6 +42,10 @@ def listen(
     gnss: Annotated[str | None, option("PORT", "A separate receiver that speaks NMEA.")] = None,
     gnss_baud: Annotated[int, typer.Option(metavar="N", help="That port's speed.")] = 9600,
     can_bitrate: Annotated[int, typer.Option(metavar="N", help="For SLCAN.")] = 250_000,
+    can_acknowledge: Annotated[
+        bool,
+        typer.Option("--can-acknowledge", help="Acknowledge a YieldFlo that is alone on its bus."),
+    ] = False,
     moisture_calibration: Annotated[
         str | None, option("SCALE,OFFSET", "YieldFlo's moisture % is raw × SCALE + OFFSET.")
     ] = None,
@@ -66,7 +70,9 @@ def listen(
     calibration = None
     if moisture_calibration:
         calibration = two_numbers(moisture_calibration, "--moisture-calibration", "0.01,2")
-    wiring = listening.Wiring(wire, baud, gnss, gnss_baud, can_bitrate, calibration)
+    wiring = listening.Wiring(
+        wire, baud, gnss, gnss_baud, can_bitrate, calibration, can_acknowledge
+    )
     seat, guard = Seat(), None if pin is None else PinGuard(pin)
     if guard and not http:
         print("Warning: --pin has no effect without --http.", file=sys.stderr)

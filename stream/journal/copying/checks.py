@@ -24,6 +24,7 @@ _SETTING_TYPES = dict.fromkeys(("source", "mark", "box", "journal"), str) | {
     "header": list,
     "next_number": int,
     "source_records": int,
+    "empty_share": float,
 }
 
 
