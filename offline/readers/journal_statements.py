@@ -16,8 +16,6 @@ from ..model.harvest import SourceInfo
 
 _TELLING_RECORDS = 2000
 """Fewer records than this, at the edge of a batch, may all be of a partly used header."""
-_LEAST_HELD = 0.99
-"""The share of a load's records without which its weight would calibrate the sensor wrongly."""
 
 
 class CabStatements:
@@ -50,7 +48,7 @@ class CabStatements:
             if not (load.is_weighed and held):
                 continue
             label = f"load {load.ticket} of {info.name}"
-            if held < _LEAST_HELD * marked:
+            if not load.is_held(held):
                 info.warnings.append(
                     f"The weight of load {load.ticket} is not used: the journal lacks "
                     f"{marked - held:,} of its {marked:,} records."

@@ -57,6 +57,10 @@ class MarkedLoad(NamedTuple):
     def is_weighed(self) -> bool:
         return self.mass_kg is not None or self.bushels is not None
 
+    def is_held(self, records: int) -> bool:
+        """Whether this many of its records are enough to compare with its weight."""
+        return records > 0 and records >= 0.99 * ((self.end or 0) - self.first)
+
 
 class ShownName(NamedTuple):
     """The name under which the box listed the field of these records. It is the box's own word,
