@@ -1,7 +1,11 @@
 """A cleaned field as files: its records as points in degrees, and its map as a GeoTIFF."""
 
 import json
+import subprocess
+import sys
+import tempfile
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -10,12 +14,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from ...stream.arrays import Flags
+from ...stream.arrays import Floats
 from ...stream.errors import OutputError
 from ...stream.grid import Grid
 from ...stream.limits import EARLIEST_S, LATEST_S
 from ...stream.reasons import Reason
 from ..model.cleaned import CleanedField
+from . import gdal_writer
 from .units import METRIC, Units
 
 CRS = "EPSG:4326"
@@ -36,16 +41,19 @@ CARRIED = (
         "driven",
     ),
 )
-"""With these, the records can be read back and cleaned again."""
+"""With these columns, the records can be read back and cleaned again."""
 _ROWS_AT_ONCE = 100_000
 _INDEXED_ROWS = 20_000
 """A GIS scans fewer points at once, and a spatial index takes a quarter of the time to write."""
-_DRIVERS = {".gpkg": "GPKG", ".shp": "ESRI Shapefile"}
+_ROWS_FOR_A_CORE = 200_000
+"""Fewer rows are written in less time than another process takes to start."""
+_DBASE_NUMBER_BYTES, _DBASE_TEXT_BYTES, _DBASE_FILE_BYTES = 24, 254, 2**31 - 1
+_EXAMPLE_TIME = "2024-07-18T08:00:01.000Z"
 _POINT_WKB = np.dtype([("order", "u1"), ("type", "<u4"), ("x", "<f8"), ("y", "<f8")])
 
 
 def records_table(cleaned: CleanedField, units: Units = METRIC) -> pd.DataFrame:
-    """Every record of a field, with its reason."""
+    """Return every record of a field, with its reason."""
     field, records = cleaned.field, cleaned.field.records
     table: dict[str, Any] = {name: records[name] for name in ("source", "record", "lon", "lat")}
     table["raw_kg_ha"], table["yield_kg_ha"] = field.raw_kg_ha, cleaned.yield_kg_ha
@@ -64,10 +72,17 @@ def records_table(cleaned: CleanedField, units: Units = METRIC) -> pd.DataFrame:
     return pd.DataFrame(table | {n: records[n] for n in CARRIED if n in records}, copy=False)
 
 
-def write_records(path: Path, table: pd.DataFrame) -> None:
-    """In the format that the path's suffix names."""
-    writers = {".csv": _write_csv, ".parquet": _write_parquet, ".shp": _write_shapefile}
-    writers.get(path.suffix, _write_geopackage)(path, table)
+def write_records(path: Path, table: pd.DataFrame, threads: int = 1) -> None:
+    """Write in the format that the path's suffix names.
+
+    With several `threads`, a large table is written on another core, and the caller's other
+    threads can work meanwhile.
+    """
+    if path.suffix in (".csv", ".parquet"):
+        (_write_csv if path.suffix == ".csv" else _write_parquet)(path, table)
+    else:
+        table = _with_text_times(table) if path.suffix == ".shp" else table
+        write_points(path, table, *_places(table), threads > 1 and len(table) > _ROWS_FOR_A_CORE)
 
 
 def write_map(path: Path, cleaned: CleanedField) -> None:
@@ -85,7 +100,7 @@ def write_map(path: Path, cleaned: CleanedField) -> None:
 def write_raster(
     path: Path, grid: Grid, bands: Mapping[str, Any], tags: Mapping[str, object]
 ) -> None:
-    """A cloud-optimised GeoTIFF with NaN for no value. `bands` are named by their keys."""
+    """Write a cloud-optimised GeoTIFF with NaN for no value. `bands` are named by their keys."""
     import rasterio
 
     profile = {
@@ -112,12 +127,12 @@ def write_raster(
 
 
 def spreadsheet_text(text: str) -> str:
-    """Text that a spreadsheet will not take for a formula."""
+    """Return the text in a form that a spreadsheet will not take for a formula."""
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
 def iso_times(times: pd.Series) -> pd.Series:
-    """As text such as 2024-07-18T08:00:01.000Z."""
+    """Return the times as text, such as 2024-07-18T08:00:01.000Z."""
     import pyarrow.compute as pc
 
     plain = pa.array(times).cast(pa.timestamp("ms")).cast(pa.string())
@@ -131,8 +146,8 @@ def _write_csv(path: Path, table: pd.DataFrame) -> None:
     texts = table.select_dtypes("category").items()
     table = table.assign(**{n: text.map(spreadsheet_text, na_action="ignore") for n, text in texts})
     with path.open("wb") as file:
-        for number, part in enumerate(_parts(table)):
-            arrow = _arrow(_with_text_times(part).assign(crs=CRS))
+        for number, rows in enumerate(_parts(table)):
+            arrow = _arrow(_with_text_times(table[rows]).assign(crs=CRS))
             csv.write_csv(arrow, file, csv.WriteOptions(include_header=number == 0))
 
 
@@ -144,48 +159,85 @@ def _write_parquet(path: Path, table: pd.DataFrame) -> None:
 
     column = {"encoding": "WKB", "geometry_types": ["Point"], "crs": ProjCRS(CRS).to_json_dict()}
     geo = {"version": "1.0.0", "primary_column": "geometry", "columns": {"geometry": column}}
-    batches, texts = _point_batches(table), list(table.select_dtypes("category"))
+    batches, texts = _point_batches(table, *_places(table)), list(table.select_dtypes("category"))
     schema = batches.schema.with_metadata({"geo": json.dumps(geo)})
     with path.open("wb") as file, parquet.ParquetWriter(file, schema, use_dictionary=texts) as out:
         for batch in batches:
             out.write_batch(batch)
 
 
-def _write_shapefile(path: Path, table: pd.DataFrame) -> None:
-    from .shapefile import write_points
+def write_points(
+    path: Path, table: pd.DataFrame, lon: Floats, lat: Floats, on_own_core: bool = False
+) -> None:
+    """Write a GeoPackage or a shapefile. A row whose position is NaN gets no point."""
+    if path.suffix != ".shp":
+        is_indexed = len(table) > _INDEXED_ROWS
+        rows = _point_batches(table, lon, lat)
+        write_layer(path, rows, "Point", on_own_core, SPATIAL_INDEX=is_indexed)
+        return
+    batches = _point_batches(table, lon, lat)
+    schema = _dbase_schema(batches.schema, table)
+    renamed = (pa.record_batch(batch.columns, schema=schema) for batch in batches)
+    rows = pa.RecordBatchReader.from_batches(schema, renamed)
+    # The date of the last change is fixed, so that equal records give equal files.
+    write_layer(
+        path, rows, "Point", on_own_core, ENCODING="UTF-8", DBF_DATE_LAST_UPDATE="1995-01-01"
+    )
 
-    lon = table["lon"].where(_is_placed(table)).to_numpy()
-    write_points(path, _with_text_times(table), lon, table["lat"].to_numpy())
 
-
-def _write_geopackage(path: Path, table: pd.DataFrame) -> None:
-    write_layer(path, _point_batches(table), "Point", SPATIAL_INDEX=len(table) > _INDEXED_ROWS)
+def _dbase_schema(schema: pa.Schema, table: pd.DataFrame) -> pa.Schema:
+    """Cut the names to ten characters, and make each text only as wide as its longest value."""
+    fields, row_bytes = [], 0
+    for field in schema:
+        width = _DBASE_NUMBER_BYTES
+        if pa.types.is_string(field.type) or pa.types.is_large_string(field.type):
+            column = table[field.name]
+            texts = [_EXAMPLE_TIME] if field.name == "time" else column.dropna().unique()
+            width = min(max([1, *(len(text.encode()) for text in texts)]), _DBASE_TEXT_BYTES)
+            field = field.with_metadata({"GDAL:OGR:width": str(width)})
+        fields.append(field.with_name(field.name[:10]))
+        row_bytes += width
+    if row_bytes * len(table) > _DBASE_FILE_BYTES:
+        raise OutputError(f"{len(table):,} records are too many for a shapefile: choose gpkg")
+    return pa.schema(fields)
 
 
 def write_layer(
-    path: Path, rows: pa.Table | pa.RecordBatchReader, geometry_type: str, **options: Any
+    path: Path,
+    rows: pa.Table | pa.RecordBatchReader,
+    geometry_type: str,
+    on_own_core: bool = False,
+    **options: Any,
 ) -> None:
-    """Through GDAL, with its driver's `options`. The column `geometry` holds WKB in degrees."""
-    import pyogrio
-    import pyogrio.errors
-
-    try:
-        pyogrio.write_arrow(
-            rows,
-            path,
-            driver=_DRIVERS[path.suffix],
-            geometry_name="geometry",
-            geometry_type=geometry_type,
-            crs=CRS,
-            **options,
-        )
-    except (pyogrio.errors.DataSourceError, pyogrio.errors.DataLayerError) as error:
-        raise OutputError(f"cannot write {path.name}: {error}") from None
+    """Write through GDAL, with its driver's `options`. `geometry` holds WKB in degrees."""
+    options |= {"geometry_type": geometry_type, "crs": CRS}
+    write = _write_in_process_of_its_own if on_own_core else gdal_writer.write_rows
+    if complaint := write(rows, path, options):
+        raise OutputError(f"cannot write {path.name}: {complaint}")
 
 
-def _parts(table: pd.DataFrame) -> Iterator[pd.DataFrame]:
+def _write_in_process_of_its_own(
+    rows: pa.RecordBatchReader, path: Path, options: dict[str, Any]
+) -> str | None:
+    command = [sys.executable, "-P", gdal_writer.__file__, path, json.dumps(options)]
+    with (
+        tempfile.TemporaryFile() as complaints,
+        subprocess.Popen(command, stdin=subprocess.PIPE, stderr=complaints) as child,
+    ):
+        assert child.stdin
+        with suppress(OSError), child.stdin, pa.ipc.new_stream(child.stdin, rows.schema) as stream:
+            for batch in rows:  # If the pipe breaks, the writer's own complaint says why.
+                stream.write_batch(batch)
+        if not child.wait():
+            return None
+        complaints.seek(0)
+        lines = complaints.read().decode(errors="replace").splitlines()
+    return lines[-1] if lines else "its writer was stopped"
+
+
+def _parts(table: pd.DataFrame) -> Iterator[slice]:
     """A part at a time is converted and written, so that writing takes little memory."""
-    return (table[start : start + _ROWS_AT_ONCE] for start in range(0, len(table), _ROWS_AT_ONCE))
+    return (slice(at, at + _ROWS_AT_ONCE) for at in range(0, max(len(table), 1), _ROWS_AT_ONCE))
 
 
 def _arrow(table: pd.DataFrame) -> pa.RecordBatch:
@@ -202,22 +254,23 @@ def _with_text_times(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(time=iso_times(table["time"])) if "time" in table else table
 
 
-def _is_placed(table: pd.DataFrame) -> Flags:
+def _places(table: pd.DataFrame) -> tuple[Floats, Floats]:
     """A record with no position keeps its row, but must not stretch the layer's extent."""
-    return (table["reason"] != Reason.NO_POSITION.label).to_numpy()
+    lon = table["lon"].where(table["reason"] != Reason.NO_POSITION.label)
+    return lon.to_numpy(), table["lat"].to_numpy()
 
 
-def _point_batches(table: pd.DataFrame) -> pa.RecordBatchReader:
-    batches = map(_with_points, _parts(table))
+def _point_batches(table: pd.DataFrame, lon: Floats, lat: Floats) -> pa.RecordBatchReader:
+    batches = (_with_points(table[rows], lon[rows], lat[rows]) for rows in _parts(table))
     first = next(batches)
     return pa.RecordBatchReader.from_batches(first.schema, chain([first], batches))
 
 
-def _with_points(table: pd.DataFrame) -> pa.RecordBatch:
+def _with_points(table: pd.DataFrame, lon: Floats, lat: Floats) -> pa.RecordBatch:
     # Shapely gives the same bytes by way of an object for each point, at over ten times the cost.
     points = np.ones(len(table), _POINT_WKB)
-    points["x"], points["y"] = table["lon"], table["lat"]
-    placed = np.packbits(_is_placed(table), bitorder="little")
-    buffers = [pa.py_buffer(placed), pa.py_buffer(points.view(np.uint8))]
+    points["x"], points["y"] = lon, lat
+    valid = np.packbits(np.isfinite(lon + lat), bitorder="little")
+    buffers = [pa.py_buffer(valid), pa.py_buffer(points.view(np.uint8))]
     wkb = pa.Array.from_buffers(pa.binary(_POINT_WKB.itemsize), len(table), buffers)
     return _arrow(table).append_column("geometry", wkb.cast(pa.binary()))

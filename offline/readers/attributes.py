@@ -30,6 +30,7 @@ ShapeTable = tuple[pd.DataFrame, Any]
 
 _POSITIONS = ("lon", "lat", "x", "y", "point")
 _MAX_TITLE_ROWS = 50
+_CORNERS = re.compile(r"\d\.\d+ -?\d+\.\d+, ?-?\d+\.\d+ -?\d")
 _NO_NUMBER = re.compile(r"0\d+|none|nil", re.I)
 """Cells that only look like numbers or blanks: a code such as 007, and a trial's control."""
 
@@ -131,7 +132,7 @@ def _to_degrees(shapes: Any, own_crs: str | None, option_crs: str | None) -> Any
 def _sheet_table(rows: list[list[str]], options: ReadOptions, points: bool) -> Iterator[ShapeTable]:
     """Yield the table below any titles. A column that holds only numbers becomes numbers."""
     top = rows[:_MAX_TITLE_ROWS]
-    first = next((at for at, row in enumerate(top) if any(map(WKT_SHAPE.match, row))), None)
+    first = next((at for at, row in enumerate(top) if any(map(_looks_like_wkt, row))), None)
     if first is None:
         headers = (at + 1 for at, row in enumerate(top) if points and _has_position(row, options))
         first = next(headers, None)
@@ -140,11 +141,18 @@ def _sheet_table(rows: list[list[str]], options: ReadOptions, points: bool) -> I
     names = rows[first - 1] if first else [f"column {at + 1}" for at in range(len(rows[0]))]
     body = rows[first:]
     columns = [[row[at] if at < len(row) else "" for row in body] for at in range(len(names))]
-    decimal = usual_decimal(columns)
+    # The commas in a shape's text are no decimal marks, and a column's own marks count first.
+    decimal = usual_decimal(cells for cells in columns if not any(map(WKT_SHAPE.match, cells[:50])))
     table = {
-        name: _typed(Texts.of(cells), decimal) for name, cells in zip(names, columns, strict=True)
+        name: _typed(Texts.of(cells), usual_decimal([cells], decimal))
+        for name, cells in zip(names, columns, strict=True)
     }
     yield from _placed(pd.DataFrame(table), options, points)
+
+
+def _looks_like_wkt(cell: str) -> bool:
+    """A damaged shape counts too, so that its row is neither taken for the header nor lost."""
+    return bool(WKT_SHAPE.match(cell) or _CORNERS.search(cell[:200]))
 
 
 def _typed(cells: Texts, decimal: str) -> Any:
@@ -178,7 +186,7 @@ def _from_wkt(column: pd.Series, option_crs: str | None) -> Any:
     crs = next((f"EPSG:{m[1]}" for m in map(WKT_SHAPE.match, texts) if m and m[1]), None)
     shapes = shapely.from_wkt([text.rpartition(";")[2] or None for text in texts], on_invalid="fix")
     for text, shape in zip(texts, shapes, strict=True):
-        if shape is None and WKT_SHAPE.match(text):
+        if shape is None and _looks_like_wkt(text):
             raise InputError(f"a shape in {column.name!r} is damaged or cut short: {text[:60]!r}")
     return _to_degrees(shapes, crs, option_crs)
 

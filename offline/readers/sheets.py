@@ -26,7 +26,7 @@ from .formats import reader_name
 from .text import decode
 
 _LONGEST_COVER_ROWS = 100
-_QUOTED_CELL = re.compile(r'(?<![^,;\t|\r\n])"[^"]*"')
+_QUOTED_CELL = re.compile(r'(?<![^,;\t|\r\n]) *"[^"]*"')
 
 WKT_SHAPE = re.compile(r"(?:SRID=(\d+);)?(?:MULTI)?(?:POLYGON|LINESTRING) ?Z?M? ?\(", re.I)
 """Matches the start of a polygon or a line in well-known text."""
