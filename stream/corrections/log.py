@@ -8,7 +8,7 @@ import numpy as np
 from ..arrays import Floats, Indices
 
 COLUMNS = (
-    *("time_s", "interval_s", "distance_m", "speed_m_s", "width_m", "flow_kg_s"),
+    *("time_s", "interval_s", "distance_m", "speed_m_s", "width_m", "flow_kg_s", "moisture_pct"),
     *("header_down", "pass_number", "sequence", "fix_quality", "day", "treatment", "driven"),
 )
 """The optional columns that the corrections can use, named as in `Record`. `day` counts days, for

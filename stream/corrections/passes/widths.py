@@ -7,6 +7,7 @@ import numpy as np
 
 from ...advice import Advice, Remedy
 from ...arrays import Flags, Floats, compact
+from ...crops import dried, find_crop
 from ...fields.stated import (
     FLOW_AGREES,
     NARROWEST_HEADER_M,
@@ -25,12 +26,16 @@ from .strips import REACH_HEADERS, CrossedLines, find_crossings
 
 PROBE_WIDTH_M = 10.0
 """Passes are looked for as if the header were this wide: from 3 m to 23 m away."""
-PROBE_LINES = 2_000
+PROBE_LINES = 1_200
 """Places at which the spacing is measured. More add no precision that matters."""
 SPANNED = 3
 """The most passes to each side that the spacing is measured across."""
 REGULAR = 0.08
 """Spacings that vary by less than this share are driven true and logged true."""
+STEADY_WIDTH = 0.005
+"""A width that follows from the flow varies by less than this share: only by rounding."""
+NEAR_SPACING = (0.95, 1.2)
+"""Such a width is believed within these multiples of the spacing. A wrong unit puts it outside."""
 
 
 class Widths(NamedTuple):
@@ -76,11 +81,15 @@ def find_widths(track: Track, log: Log, with_grain: Flags, stated_m: float | Non
     spacing_m = pass_spacing_m(track, with_grain) if in_doubt else np.nan
     # Wide spacing alone may be one machine's share of the passes.
     is_part = spacing_m > usual_m and is_part_of_header(usual_m, spacing_m, of_flow)
-    from_spacing = stated_m is None and (is_part or not logged.any())
+    implied_m = np.nan if logged.any() else _implied_width_m(track, log, with_grain, spacing_m)
+    from_spacing = stated_m is None and (is_part or not logged.any()) and np.isnan(implied_m)
 
     if stated_m is not None:
         thresholds["width_m"] = Threshold(stated_m, "setting")
         full_m = np.maximum(np.where(logged, logged_m, 0), stated_m)
+    elif np.isfinite(implied_m):
+        thresholds["width_m"] = Threshold(implied_m, "estimate")
+        full_m, of_flow = np.broadcast_to(implied_m, len(track)), 1.0
     elif from_spacing:
         is_measured = np.isfinite(spacing_m)
         header = (
@@ -97,7 +106,27 @@ def find_widths(track: Track, log: Log, with_grain: Flags, stated_m: float | Non
         own_m = track.by_machine(logged_m, logged & with_grain, any_m)
         full_m = np.where(logged, np.maximum(logged_m, own_m), own_m)
     logged_m = compact(np.where(logged, logged_m, full_m))
-    return Widths(logged_m, compact(full_m), from_spacing, fits_flow(of_flow), thresholds, warnings)
+    return Widths(logged_m, compact(full_m), bool(from_spacing), fits_flow(of_flow), thresholds, warnings)
+
+
+def _implied_width_m(track: Track, log: Log, with_grain: Flags, spacing_m: float) -> float:
+    """The width that a monitor used without logging it: flow / (speed × yield). NaN if unclear.
+
+    Unlike the spacing, it shows by how much the passes overlap. The yield may be wet, dried to the
+    crop's standard, or only shrunk to it. The right reading is the one that gives a steady width.
+    """
+    rows = np.flatnonzero(with_grain & (track.speed_m_s > 0))[:: len(track) // PROBE_LINES + 1]
+    yield_kg_ha, flow_kg_s, moisture_pct = (
+        each[track.record[rows]] for each in (log.yield_kg_ha, log["flow_kg_s"], log["moisture_pct"])
+    )
+    crop = find_crop(log.crop)
+    dry = dried(1.0, moisture_pct, (crop and crop.standard_moisture_pct) or np.nan)
+    wet_m = 10_000 * flow_kg_s / (track.speed_m_s[rows] * yield_kg_ha)
+    readings_m = wet_m, wet_m * dry, wet_m * np.minimum(dry, 1)
+    spreads = [spread_of(each - median_of(each), np.inf) / spacing_m for each in readings_m]
+    width_m = median_of(readings_m[int(np.argmin(spreads))])
+    fits = min(spreads) < STEADY_WIDTH and NEAR_SPACING[0] < width_m / spacing_m < NEAR_SPACING[1]
+    return width_m if fits else np.nan
 
 
 def _taken_for_a_part(logged_m: float, spacing_m: float) -> Advice:
