@@ -13,6 +13,7 @@ from ...stream.corrections.pipeline import correct
 from ...stream.corrections.removal import mark
 from ...stream.corrections.settings import Thresholds
 from ...stream.reasons import Reason
+from ...stream.threads import allowing, side_by_side
 from ..mapping.drawing import Ground, draw_map, lay_ground
 from ..mapping.plain import harvested_ground, logged_shares, reaching_in
 from ..memory import release_memory
@@ -28,15 +29,36 @@ _LEAST_DECIMALS = 4
 
 
 def clean_auto(field: Field, settings: CleanSettings, threads: int = 1) -> CleanedField:
+    """Run the table of corrections, judge the outliers, lay out the ground cut, and map it."""
     log, set_aside = _as_log(field), field.unusable()
     if field.coarse_decimals in range(_LEAST_DECIMALS):
         mark(set_aside, {Reason.NO_POSITION: np.ones(len(log), bool)})
     release_memory(len(log))
     # These stay out of the yields, but the ground that they cut inside the boundary counts.
     beyond = reaching_in(field)
-    reasons, corrected = correct(log, settings, np.where(beyond, np.int8(0), set_aside), threads)
+    with allowing(threads):
+        reasons, corrected = correct(log, settings, np.where(beyond, np.int8(0), set_aside))
+        reasons[beyond] = Reason.OUTSIDE_BOUNDARY
+        unmapped = _unmapped(field, reasons)
+        if corrected is None:
+            return unmapped
+        release_memory(len(log))
+        ground, verdicts = side_by_side(
+            partial(_ground, unmapped, corrected, settings),
+            partial(judge_outliers, corrected, settings),
+        )
+    reasons[corrected.track.record] = verdicts.reasons
     reasons[beyond] = Reason.OUTSIDE_BOUNDARY
-    unmapped = CleanedField(
+    described = _described(
+        unmapped, corrected, verdicts.thresholds | ground.gaps.thresholds, ground.gaps.warnings
+    )
+    release_memory(len(log))
+    return _mapped(described, corrected, ground, settings, threads, reasons)
+
+
+def _unmapped(field: Field, reasons: Reasons) -> CleanedField:
+    """The field with its yields as logged and an empty map."""
+    return CleanedField(
         field=field,
         protocol="auto",
         yield_kg_ha=field.raw_kg_ha,
@@ -44,30 +66,17 @@ def clean_auto(field: Field, settings: CleanSettings, threads: int = 1) -> Clean
         map=YieldMap.empty(field_grid(field)),
         area_ha=0.0,
         mean_kg_ha=None,
-        delay_s=dict.fromkeys(log.machine_names, 0.0),
-        gain=dict.fromkeys(log.machine_names, 1.0),
+        delay_s=dict.fromkeys(field.machines[1], 0.0),
+        gain=dict.fromkeys(field.machines[1], 1.0),
     )
-    if corrected is None:
-        return unmapped
-    release_memory(len(log))
-    verdicts = judge_outliers(corrected, settings, threads)
-    reasons[corrected.track.record] = verdicts.reasons
-    reasons[beyond] = Reason.OUTSIDE_BOUNDARY
-    release_memory(len(log))
-    # The steps between unordered records say nothing of the ground that they stand for.
-    known = (
-        None
-        if corrected.track.in_order
-        else harvested_ground(field, logged_shares(field), reasons == 0)[0]
-    )
-    ground = lay_ground(
-        corrected, unmapped.map.grid, field.boundary, settings.fill_gaps, known, threads
-    )
-    described = _described(
-        unmapped, corrected, verdicts.thresholds | ground.gaps.thresholds, ground.gaps.warnings
-    )
-    release_memory(len(log))
-    return _mapped(described, corrected, ground, settings, threads, reasons)
+
+
+def _ground(unmapped: CleanedField, corrected: Corrected, settings: CleanSettings) -> Ground:
+    field, known = unmapped.field, None
+    if not corrected.track.in_order:
+        # The steps between unordered records say nothing of the ground that they stand for.
+        known = harvested_ground(field, logged_shares(field), unmapped.reasons == 0)[0]
+    return lay_ground(corrected, unmapped.map.grid, field.boundary, settings.fill_gaps, known)
 
 
 def _as_log(field: Field) -> Log:
@@ -142,7 +151,8 @@ def _mapped(
     if not kept.any() or not ground.area_ha:
         return cleaned
     smooth = "smooth" not in settings.skip
-    drawn, thresholds = draw_map(corrected, ground, kept, settings.noise_pct, smooth, threads)
+    with allowing(threads):
+        drawn, thresholds = draw_map(corrected, ground, kept, settings.noise_pct, smooth)
     mean_kg_ha = np.nansum(drawn.yield_kg_ha * drawn.cut_share) / drawn.cut_share.sum()
     return dataclasses.replace(
         _with_thresholds(cleaned, thresholds),

@@ -16,7 +16,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from ...stream.arrays import Floats, Indices
+from ...stream.arrays import Flags, Floats, Indices
 from ...stream.threads import in_threads
 from ..compiled import compiled
 
@@ -35,17 +35,20 @@ def disc_quartiles(
     radius_m: float,
     limits: Sequence[tuple[float, float]] | None = None,
     threads: int = 1,
+    at: Flags | None = None,
 ) -> Floats:
     """Lower quartile, median and upper quartile per record, equal to `numpy.percentile`'s.
 
     A disc holds the record itself and all others at `radius_m` or less. The result's shape is
     (3, records). With `limits`, a list of inclusive value ranges, it is (limits, 3, records): only
-    values in a range count, and a record outside it gets NaN.
+    values in a range count, and a record outside it gets NaN. So does a record that is not among
+    those that the quartiles are asked `at`, if that is given.
     """
     ranges = np.array([(-np.inf, np.inf)] if limits is None else limits, dtype=np.float64)
     quartiles = np.full((len(values), len(ranges), 3), np.nan)
-    if len(values):
-        _fill(x_m, y_m, values, float(radius_m), ranges, threads, quartiles)
+    asked = np.ones(len(values), bool) if at is None else at
+    if asked.any():
+        _fill(x_m, y_m, values, asked, float(radius_m), ranges, threads, quartiles)
     by_range = quartiles.transpose(1, 2, 0)
     return by_range[0] if limits is None else by_range
 
@@ -54,6 +57,7 @@ def _fill(
     x_m: Floats,
     y_m: Floats,
     values: Floats,
+    asked: Flags,
     radius_m: float,
     ranges: Floats,
     threads: int,
@@ -68,17 +72,21 @@ def _fill(
     columns, rows = int(east.max()) + 1, int(north.max()) + 1
     tile = north.astype(np.intp) * columns + east.astype(np.intp)
     population = np.bincount(tile, minlength=rows * columns)
-    members = _in_compact_order(tile, east % 1, north % 1, population)
-    first_member = np.concatenate([[0], np.cumsum(population)])
+    members = np.flatnonzero(asked[by_value])
+    wanted = np.bincount(tile[members], minlength=rows * columns)
+    members = members[
+        _in_compact_order(tile[members], east[members] % 1, north[members] % 1, wanted)
+    ]
+    first_member = np.concatenate([[0], np.cumsum(wanted)])
 
     def work(row_range: tuple[int, int]) -> None:
         first_row, end_row = row_range
-        first, candidates = _deal(east, north, population, columns, first_row, end_row)
+        first, candidates = _deal(east, north, population, wanted, columns, first_row, end_row)
         own = first_member[first_row * columns : end_row * columns + 1]
         _tiles(points, by_value, members, own, candidates, first, radius_m**2, ranges, quartiles)
 
-    parts = max(1, min(threads, len(values) // RECORDS_PER_THREAD))
-    shares = np.linspace(0, len(values), parts + 1)[:-1]
+    parts = max(1, min(threads, len(members) // RECORDS_PER_THREAD))
+    shares = np.linspace(0, len(members), parts + 1)[:-1]
     edges = [*np.searchsorted(first_member[::columns], shares).tolist(), rows]
     in_threads(work, list(pairwise(edges)), parts)
 
@@ -93,15 +101,21 @@ def _in_compact_order(tile: Indices, east: Floats, north: Floats, population: In
 
 @compiled
 def _deal(
-    east: Floats, north: Floats, population: Indices, columns: int, first_row: int, end_row: int
+    east: Floats,
+    north: Floats,
+    population: Indices,
+    wanted: Indices,
+    columns: int,
+    first_row: int,
+    end_row: int,
 ) -> tuple[Indices, np.ndarray]:
-    """For each occupied tile of some rows, the records in it and the eight around it, in order."""
+    """For each wanted tile of some rows, the records in it and the eight around it, in order."""
     first = np.zeros((end_row - first_row) * columns + 1, np.intp)
     rows = len(population) // columns
     for tile in range(len(first) - 1):
         row, column = first_row + tile // columns, tile % columns
         first[tile + 1] = first[tile]
-        if population[row * columns + column]:
+        if wanted[row * columns + column]:
             for near_row in range(max(row - 1, 0), min(row + 2, rows)):
                 for near_column in range(max(column - 1, 0), min(column + 2, columns)):
                     first[tile + 1] += population[near_row * columns + near_column]
@@ -111,7 +125,7 @@ def _deal(
         row, column = int(north[record]), int(east[record])
         for near_row in range(max(row - 1, first_row), min(row + 2, end_row)):
             for near_column in range(max(column - 1, 0), min(column + 2, columns)):
-                if population[near_row * columns + near_column]:
+                if wanted[near_row * columns + near_column]:
                     tile = (near_row - first_row) * columns + near_column
                     candidates[cursor[tile]] = record
                     cursor[tile] += 1

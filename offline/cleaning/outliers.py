@@ -31,18 +31,19 @@ class Verdicts(NamedTuple):
     thresholds: Thresholds
 
 
-def judge_outliers(corrected: Corrected, settings: CleanSettings, threads: int = 1) -> Verdicts:
+def judge_outliers(corrected: Corrected, settings: CleanSettings) -> Verdicts:
     reasons, values = corrected.reasons.copy(), corrected.yield_kg_ha
     kept = reasons == Reason.KEPT
     reach_m = LOCAL_RADIUS_HEADERS * median_of(corrected.widths.full_m)
     radius = Threshold.choose(settings.local_radius_m, reach_m, LOCAL_RADIUS_M)
     thresholds = {"local_radius_m": radius}
     support = find_support(corrected, kept)
+    suspect = ~support.confirmed | np.any(list(support.spikes.values()), axis=0)
     discs = np.full((3, len(values)), np.nan)
     x_m, y_m = corrected.track.points_m[kept].T
-    discs[:, kept] = disc_quartiles(x_m, y_m, values[kept], radius.value, threads=threads)
+    discs[:, kept] = disc_quartiles(x_m, y_m, values[kept], radius.value, at=suspect[kept])
     if "field" not in corrected.skipped:
-        mark(reasons, _field_rule(values, kept, support, discs))
+        mark(reasons, _field_rule(values, kept, suspect, discs))
     if "local" not in corrected.skipped:
         thresholds["local_iqrs"] = iqrs = Threshold.choose(settings.local_iqrs, constant=LOCAL_IQRS)
         mark(reasons, _local_rule(values, support, discs, iqrs.value))
@@ -51,11 +52,10 @@ def judge_outliers(corrected: Corrected, settings: CleanSettings, threads: int =
     return Verdicts(reasons, thresholds)
 
 
-def _field_rule(values: Floats, kept: Flags, support: Support, discs: Floats) -> Removed:
+def _field_rule(values: Floats, kept: Flags, suspect: Flags, discs: Floats) -> Removed:
     low, high = iqr_limits(field_quartiles(values[kept]), FIELD_IQRS)
     # Where the track cannot be followed, the disc alone can confirm a record.
     disc_low, disc_high = iqr_limits(discs, LOCAL_IQRS)
-    suspect = ~support.confirmed | np.any(list(support.spikes.values()), axis=0)
     return {
         Reason.GLOBAL_LOW: suspect & (values < np.minimum(low, disc_low)),
         Reason.GLOBAL_HIGH: suspect & (values > np.maximum(high, disc_high)),

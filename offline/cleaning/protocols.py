@@ -1,11 +1,13 @@
 """From a protocol's name to a cleaned field."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from ..model.cleaned import CleanedField
 from ..model.field import Field
 from .auto import clean_auto
 from .levels import clean_by_levels
+from .limits import limit_warnings
 from .natale import clean_natale
 from .settings import CleanSettings, Weighed
 from .weighed import scale_to_weighed
@@ -29,4 +31,7 @@ def clean_levels(
         cleaned["natale"] = clean_natale(field, settings)
     if "auto" in protocols:
         cleaned["auto"] = clean_auto(field, settings, threads)
+    if warnings := limit_warnings(field, settings):
+        for name in cleaned.keys() - {"raw"}:
+            cleaned[name] = replace(cleaned[name], warnings=warnings + cleaned[name].warnings)
     return {name: cleaned[name] for name in protocols}

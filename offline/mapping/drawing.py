@@ -7,9 +7,11 @@ import numpy as np
 from ...stream.arrays import Flags, Floats, Indices, Planar
 from ...stream.corrections.corrected import Corrected
 from ...stream.corrections.passes.footprints import LEAST_SHARE, cover, cut_shares
+from ...stream.corrections.passes.seams import measure_seams
 from ...stream.corrections.settings import Thresholds
 from ...stream.corrections.windows import changes
 from ...stream.grid import PIXEL_HA, PIXEL_M, Grid, grown, shifted_copies
+from ...stream.threads import side_by_side
 from ..model.grid import YieldMap
 from .blocks import Blocks, error_scale, make_blocks
 from .gaps import Gaps, describe_gaps, gap_shares
@@ -62,10 +64,9 @@ def lay_ground(
     boundary: object,
     fill_gaps: bool,
     known_share: Floats | None,
-    threads: int,
 ) -> Ground:
     """`boundary` is a shapely polygon or `None`. `known_share` stands in for the footprints."""
-    coverage = cover(corrected.track, corrected.footprints, grid, threads)
+    coverage = cover(corrected.track, corrected.footprints, grid)
     shares = Shares(grid, coverage.record, coverage.pixel, coverage.area_m2)
     cut_share = cut_shares(coverage, grid) if known_share is None else known_share
     inside = np.ones(grid.shape) if boundary is None else share_inside(boundary, grid)
@@ -86,12 +87,16 @@ def draw_map(
     kept: Flags,
     noise_pct: float | None,
     smooth: bool,
-    threads: int,
 ) -> tuple[YieldMap, Thresholds]:
     """Without `smooth`, a pixel that holds kept records gets their plain mean by area."""
     shares, grid = ground.shares, ground.shares.grid
-    blocks, thresholds = make_blocks(corrected, kept, ground.middles_m, noise_pct)
-    values, variance = _estimate(corrected, ground, kept, blocks, threads)
+    track, passes, relative = corrected.track, corrected.passes, corrected.relative_yield(kept)
+    (blocks, thresholds), seams = side_by_side(
+        lambda: make_blocks(corrected, kept, ground.middles_m, noise_pct),
+        lambda: measure_seams(track, corrected.abeam, passes, relative),
+    )
+    factor = pass_factors(seams, int(passes.max()) + 1, blocks.error_m)
+    values, variance = _estimate(ground, blocks, factor)
     kept_share = shares.total(shares.weight * kept[shares.record]).reshape(grid.shape) / PIXEL_M**2
     values *= _mass_factor(corrected, shares, kept, kept_share, values)
     variance += _unmodelled_variance(corrected, ground, values, kept_share, blocks)
@@ -109,15 +114,12 @@ def draw_map(
     return YieldMap(grid, values, count, errors, ground.cut_share), thresholds
 
 
-def _estimate(
-    corrected: Corrected, ground: Ground, kept: Flags, blocks: Blocks, threads: int
-) -> Floats:
-    """Rasters of the relative yield and of its kriging variance."""
+def _estimate(ground: Ground, blocks: Blocks, factor: Floats) -> Floats:
+    """Rasters of the relative yield and of its kriging variance, given each pass's `factor`."""
     targets, pixels = ground.targets, ground.pixels
-    factor = pass_factors(corrected, kept, blocks.error_m)
     own = factor[blocks.passes]
     surface, variance = krige(
-        blocks._replace(value=blocks.value / own, scale=blocks.scale / own), targets, threads
+        blocks._replace(value=blocks.value / own, scale=blocks.scale / own), targets
     )
     target = np.repeat(np.arange(len(pixels)), np.diff(targets.first_share))
     strip = 1 + np.bincount(target, targets.share * (factor[targets.passes] - 1), len(pixels))

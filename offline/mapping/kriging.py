@@ -36,12 +36,13 @@ LEARNING_PIXELS = 120
 """All models are tried on this many pixels, to learn which of them the field needs..."""
 RARE = 0.01
 """...and a model that explains a smaller share of those is left out, to save time."""
-JITTER = 1e-6
-"""Keeps the covariance invertible when blocks coincide."""
+JITTER = 2e-5
+"""The diagonal is raised by this share. The matrices have 32 bits, for speed, and that keeps them
+positive definite against rounding even where blocks coincide."""
 LEAST_SURFACE, LEAST_OFFSET = 0.5, 0.15
 """Of the typical yield. Variation is relative to the local yield, but a failed patch has edges."""
 _BATCH_PIXELS = 1_000
-_MATRICES_AT_ONCE = 136
+_MATRICES_AT_ONCE = 272
 """They fit the processor's second cache. A power of two would crowd into few of its lines."""
 
 
@@ -55,7 +56,7 @@ class Targets(NamedTuple):
     share: Floats
 
 
-def krige(blocks: Blocks, targets: Targets, threads: int = 1) -> tuple[Floats, Floats]:
+def krige(blocks: Blocks, targets: Targets) -> tuple[Floats, Floats]:
     """The estimates and their variances."""
     buckets = into_buckets(blocks.points_m, 10.0)
     everyone = np.arange(len(targets.points_m))
@@ -75,7 +76,7 @@ def krige(blocks: Blocks, targets: Targets, threads: int = 1) -> tuple[Floats, F
         return np.array([estimate, spread])
 
     parts = batches(len(everyone), _BATCH_PIXELS)
-    estimate, spread = np.hstack(in_threads(averaged, parts, threads))
+    estimate, spread = np.hstack(in_threads(averaged, parts))
     return estimate, spread
 
 
@@ -94,15 +95,20 @@ def _learn_prior(log_likelihood: Floats) -> Floats:
 
 @compiled
 def _nearest(
-    blocks: Blocks, buckets: Buckets, point_m: Floats, ahead: Floats, found: Indices, best: Indices
+    points_m: Floats,
+    buckets: Buckets,
+    point_m: Floats,
+    ahead: Floats,
+    found: Indices,
+    best: Indices,
 ) -> int:
     """Fill `best` with the nearest blocks, in an ellipse that lies along the pass."""
-    wanted, reach_m = min(len(best), len(found)), 30.0
+    wanted, reach_m = min(len(best), len(found)), 35.0
     distances = np.empty(wanted + 1)
     while True:
         count = 0
         for block in found[: gather(buckets, point_m[0], point_m[1], reach_m, found)]:
-            dx, dy = blocks.points_m[block, 0] - point_m[0], blocks.points_m[block, 1] - point_m[1]
+            dx, dy = points_m[block, 0] - point_m[0], points_m[block, 1] - point_m[1]
             along, across = dx * ahead[0] + dy * ahead[1], dy * ahead[0] - dx * ahead[1]
             distance = along**2 + (ALONG_PASS * across) ** 2
             if distance > reach_m**2 or (count == wanted and distance >= distances[count - 1]):
@@ -119,8 +125,49 @@ def _nearest(
 
 
 @compiled
-def _variogram(squared_m2: float, support: int) -> float:
-    return math.sqrt(1 + squared_m2 / SUPPORTS_M[support] ** 2) - 1
+def _variograms(squared_m2: float) -> tuple[float, float]:
+    """The surface's variogram under each support, for s = 1."""
+    short, long = squared_m2 * SUPPORTS_M[0] ** -2, squared_m2 * SUPPORTS_M[1] ** -2
+    return math.sqrt(1 + short) - 1, math.sqrt(1 + long) - 1
+
+
+@compiled
+def _covariance_parts(
+    blocks: Blocks, near: Indices, targets: Targets, target: int, parts: Floats
+) -> None:
+    """Fill the upper triangles of four covariances of the `near` blocks, relative to the target.
+
+    They are those of a surface under each support, of the passes' offsets, and of the errors.
+    """
+    count, first, end = len(near), targets.first_share[target], targets.first_share[target + 1]
+    # Copied side by side, the blocks' values let the loop over pairs vectorise.
+    table = np.zeros((8, NEIGHBOURS))
+    x_m, y_m, short, long = table[0], table[1], table[2], table[3]
+    shared, passes, place, scale = table[4], table[5], table[6], table[7]
+    own = 0.0
+    for share in range(first, end):
+        own += targets.share[share] ** 2
+    for i, block in enumerate(near):
+        x_m[i] = blocks.points_m[block, 0] - targets.points_m[target, 0]
+        y_m[i] = blocks.points_m[block, 1] - targets.points_m[target, 1]
+        short[i], long[i] = _variograms(x_m[i] ** 2 + y_m[i] ** 2)
+        passes[i], place[i], scale[i] = (
+            blocks.passes[block],
+            blocks.place[block],
+            blocks.scale[block],
+        )
+        for share in range(first, end):
+            shared[i] += targets.share[share] * (targets.passes[share] == passes[i])
+    by_lag = blocks.covariance
+    for j in range(count):
+        for i in range(np.uint64(j), np.uint64(count)):
+            apart = _variograms((x_m[i] - x_m[j]) ** 2 + (y_m[i] - y_m[j]) ** 2)
+            parts[0, j, i] = short[i] + short[j] - apart[0]
+            parts[1, j, i] = long[i] + long[j] - apart[1]
+            parts[2, j, i] = (passes[i] == passes[j]) - shared[i] - shared[j] + own
+            lag = np.uint64(min(abs(place[i] - place[j]), len(by_lag) - 1))
+            parts[3, j, i] = by_lag[lag] * scale[i] * scale[j]
+        parts[3, j, j] += blocks.own_variance[near[j]] * scale[j] ** 2
 
 
 @compiled
@@ -134,55 +181,39 @@ def _solve(
     """
     result, limits = np.empty((3, len(chosen) * len(models))), np.empty((len(chosen), 2))
     found, best = np.empty(len(blocks.value), np.intp), np.empty(NEIGHBOURS, np.intp)
-    surface, passes = np.empty((2, NEIGHBOURS, NEIGHBOURS)), np.empty((NEIGHBOURS, NEIGHBOURS))
-    away, shared = np.empty((2, NEIGHBOURS)), np.empty(NEIGHBOURS)
-    errors = np.empty((NEIGHBOURS, NEIGHBOURS))
+    parts = np.empty((4, NEIGHBOURS, NEIGHBOURS))
+    short, long, differing = np.empty(len(models)), np.empty(len(models)), np.empty(len(models))
     at_once = _MATRICES_AT_ONCE // len(models)
-    matrices = np.empty((NEIGHBOURS, NEIGHBOURS + 2, _MATRICES_AT_ONCE))
+    matrices = np.empty((NEIGHBOURS, NEIGHBOURS + 2, _MATRICES_AT_ONCE), np.float32)
     for row, target in enumerate(chosen):
         point_m = targets.points_m[target]
-        count = _nearest(blocks, buckets, point_m, targets.ahead[target], found, best)
-        first, end = targets.first_share[target], targets.first_share[target + 1]
-        own = local = 0.0
-        lowest, highest = np.inf, -np.inf
-        for share in range(first, end):
-            own += targets.share[share] ** 2
-        for i in range(count):
-            x_m, y_m = blocks.points_m[best[i], 0], blocks.points_m[best[i], 1]
-            for support in range(2):
-                away[support, i] = _variogram(
-                    (x_m - point_m[0]) ** 2 + (y_m - point_m[1]) ** 2, support
-                )
-            shared[i] = 0.0
-            for share in range(first, end):
-                shared[i] += targets.share[share] * (
-                    targets.passes[share] == blocks.passes[best[i]]
-                )
-            value = blocks.value[best[i]]
+        count = _nearest(blocks.points_m, buckets, point_m, targets.ahead[target], found, best)
+        _covariance_parts(blocks, best[:count], targets, target, parts)
+        local, lowest, highest = 0.0, np.inf, -np.inf
+        for block in best[:count]:
+            value = blocks.value[block]
             local, lowest, highest = local + value / count, min(lowest, value), max(highest, value)
-            for j in range(i + 1):
-                dx_m, dy_m = x_m - blocks.points_m[best[j], 0], y_m - blocks.points_m[best[j], 1]
-                for support in range(2):
-                    apart = _variogram(dx_m * dx_m + dy_m * dy_m, support)
-                    surface[support, j, i] = away[support, i] + away[support, j] - apart
-                same = blocks.passes[best[i]] == blocks.passes[best[j]]
-                passes[j, i] = same - shared[i] - shared[j] + own
-                lag = min(
-                    abs(blocks.place[best[i]] - blocks.place[best[j]]), len(blocks.covariance) - 1
-                )
-                covariance = blocks.covariance[lag] + (i == j) * blocks.own_variance[best[i]]
-                errors[j, i] = covariance * blocks.scale[best[i]] * blocks.scale[best[j]]
+        lane = row % at_once * len(models)
         for model in range(len(models)):
-            support, lane = int(models[model, 0]), row % at_once * len(models) + model
             rough = (models[model, 1] * max(local, LEAST_SURFACE)) ** 2
-            differing = (models[model, 2] * max(local, LEAST_OFFSET)) ** 2
-            for j in range(count):
-                for i in range(j, count):
-                    matrices[j, i, lane] = (
-                        rough * surface[support, j, i] + differing * passes[j, i] + errors[j, i]
+            short[model], long[model] = rough * (1 - models[model, 0]), rough * models[model, 0]
+            differing[model] = (models[model, 2] * max(local, LEAST_OFFSET)) ** 2
+        for j in range(count):
+            for i in range(j, count):
+                near, far, offset, error = (
+                    parts[0, j, i],
+                    parts[1, j, i],
+                    parts[2, j, i],
+                    parts[3, j, i],
+                )
+                for model in range(len(models)):
+                    matrices[j, i, np.uint64(lane + model)] = (
+                        short[model] * near + long[model] * far + differing[model] * offset + error
                     )
-                matrices[j, j, lane] += JITTER * rough
-                matrices[j, count, lane], matrices[j, count + 1, lane] = 1.0, blocks.value[best[j]]
+            for model in range(len(models)):
+                matrices[j, j, lane + model] *= 1 + JITTER
+                matrices[j, count, lane + model] = 1.0
+                matrices[j, count + 1, lane + model] = blocks.value[best[j]]
         limits[row] = lowest, highest
         if row % at_once == at_once - 1 or row == len(chosen) - 1:
             start = (row - row % at_once) * len(models)
@@ -196,7 +227,7 @@ def _solve(
 
 
 @compiled
-def _least_squares_means(matrices: Floats, count: int, result: Floats) -> None:
+def _least_squares_means(matrices: np.ndarray, count: int, result: Floats) -> None:
     """Eliminate the upper triangles of covariances, each bordered by ones and by the values.
 
     The matrices lie along the last axis, so that every step vectorises across them.
@@ -204,7 +235,7 @@ def _least_squares_means(matrices: Floats, count: int, result: Floats) -> None:
     lanes = result.shape[1]
     ones, mixed, squares = np.zeros(lanes), np.zeros(lanes), np.zeros(lanes)
     log_determinant, product = np.zeros(lanes), np.ones(lanes)
-    inverse, factor = np.empty(lanes), np.empty(lanes)
+    inverse, factor = np.empty(lanes), np.empty(lanes, np.float32)
     for pivot in range(count):
         top = matrices[pivot]
         for lane in range(lanes):

@@ -7,9 +7,8 @@ factor is therefore taken out before kriging, and put back afterwards.
 
 import numpy as np
 
-from ...stream.arrays import Flags, Floats
-from ...stream.corrections.corrected import Corrected
-from ...stream.corrections.passes.seams import measure_seams
+from ...stream.arrays import Floats
+from ...stream.corrections.passes.seams import Seams
 
 LEAST_CHANCE = 0.5
 """A field has strips if some seam is more likely than not to be the edge of one."""
@@ -24,7 +23,7 @@ ITERATIONS = 200
 """Of Jacobi's method, whose error shrinks by about 2% in each."""
 
 
-def pass_factors(corrected: Corrected, kept: Flags, error_m: float) -> Floats:
+def pass_factors(seams: Seams, count: int, error_m: float) -> Floats:
     """By pass number, its yield over that of the surface around it; 1 away from any strip.
 
     `error_m` is the sensor's relative variance times the length over which it holds, so that the
@@ -34,9 +33,6 @@ def pass_factors(corrected: Corrected, kept: Flags, error_m: float) -> Floats:
 
     where a seam's chance is that of being a strip's edge.
     """
-    track, count = corrected.track, int(corrected.passes.max()) + 1
-    relative = np.where(kept, corrected.yield_kg_ha / corrected.typical_kg_ha, np.nan)
-    seams = measure_seams(track, corrected.abeam, corrected.passes, relative)
     variance = 2 * error_m / seams.length_m + LEAST_STEP_ERROR**2
     chance, variance = _find_edges(seams.step, variance)
     step, variance = chance * seams.step, variance + chance * (1 - chance) * seams.step**2

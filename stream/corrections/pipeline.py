@@ -142,11 +142,11 @@ TRACK_STEPS = tuple(name for name in STEPS if name in SKIPPABLE)
 
 
 def correct(
-    log: Log, settings: CorrectionSettings, set_aside: Reasons | None = None, threads: int = 1
+    log: Log, settings: CorrectionSettings, set_aside: Reasons | None = None
 ) -> tuple[Reasons, Corrected | None]:
     """Each record's reason, in the log's order, and the corrections unless no record is usable.
 
-    Records with a reason in `set_aside` take no part. The result does not depend on `threads`.
+    Records with a reason in `set_aside` take no part.
     """
     reasons = unusable(log, np.zeros(len(log), np.int8) if set_aside is None else set_aside)
     on_track = np.isin(reasons, [Reason.KEPT, Reason.NO_YIELD]) & np.isfinite(log.x_m + log.y_m)
@@ -158,39 +158,33 @@ def correct(
     if reasons.all():
         return reasons, None
     track = build_track(log, on_track, mend_jumps="jumps" not in settings.skip)
-    field = _run_steps(log, track, reasons[track.record], settings, threads)
+    field = _run_steps(log, track, reasons[track.record], settings)
     if field.overlap.width_is_wrong:
         # Every step read the passes with that width, so all are run again without it.
         log = replace(log, columns={k: v for k, v in log.columns.items() if k != "width_m"})
         settings, warnings = replace(settings, width_m=None), field.overlap.warnings
-        field = _run_steps(log, track, reasons[track.record], settings, threads)
+        field = _run_steps(log, track, reasons[track.record], settings)
         field = field.updated(overlap=field.overlap._replace(warnings=warnings))
     reasons[track.record] = field.reasons
     return reasons, field
 
 
-def _run_steps(
-    log: Log, track: Track, reasons: Reasons, settings: CorrectionSettings, threads: int
-) -> Corrected:
+def _run_steps(log: Log, track: Track, reasons: Reasons, settings: CorrectionSettings) -> Corrected:
     if settings.width_m is not None:
         log = with_header(log, track, settings.width_m)
-    field = _as_logged(log, track, reasons, settings, threads)
+    field = _as_logged(log, track, reasons, settings)
     for name, step in STEPS.items():
         if name not in field.skipped:
             field = step(field, log, settings)
     return field
 
 
-def _as_logged(
-    log: Log, track: Track, reasons: Reasons, settings: CorrectionSettings, threads: int
-) -> Corrected:
+def _as_logged(log: Log, track: Track, reasons: Reasons, settings: CorrectionSettings) -> Corrected:
     """The field before any step: its widths and adjoining passes, with nothing corrected."""
     logged_kg_ha, machines = log.yield_kg_ha[track.record], len(log.machine_names)
     with_grain = track.header_down & (logged_kg_ha > 0)
     widths = find_widths(track, log, with_grain, settings.width_m)
-    crossings = find_crossings(
-        track, widths.logged_m, widths.full_m, track.header_down, threads=threads
-    )
+    crossings = find_crossings(track, widths.logged_m, widths.full_m, track.header_down)
     skipped = dict.fromkeys(settings.skip, "switched off")
     if not track.in_order:
         skipped |= dict.fromkeys(

@@ -1,9 +1,12 @@
 """Running statistics along a track, in windows of time or distance, and robust summaries."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ..arrays import Flags, Floats, Indices, batches
+from ..threads import in_threads
 
 MAD_TO_SD = 1.4826
 """A normal distribution's standard deviation over its median absolute deviation."""
@@ -11,6 +14,8 @@ MAX_MEDIAN_VALUES = 48
 """A longer window is sampled evenly, so that a dense log costs no more per record."""
 _CHUNK_VALUES = 1 << 16
 """Windows are sorted in batches that fit the processor's cache."""
+_STRETCH_RECORDS = 1 << 15
+"""A long track is worked in stretches, which fit the cache and can run side by side."""
 
 
 def window(coordinate: Floats, among: Floats, reach: float | Floats) -> tuple[Indices, Indices]:
@@ -63,7 +68,7 @@ def running_mean(
     coordinate: Floats, values: Floats, reach: float, among: Flags, ahead: float = 0.0
 ) -> Floats:
     """The mean of the chosen values within reach of a point `ahead` of each record, or NaN."""
-    return slice_means(values[among], *window(coordinate + ahead, coordinate[among], reach))
+    return _in_windows(slice_means, coordinate + ahead, coordinate[among], values[among], reach)
 
 
 def running_median(
@@ -74,14 +79,35 @@ def running_median(
     ahead: float = 0.0,
     at: Flags | slice = slice(None),
 ) -> Floats:
-    """Likewise the median, which keeps a step sharp and ignores a spike.
+    """The median of the chosen values within reach of a point `ahead` of each record, or NaN.
 
-    It is costly, so it can be asked for `at` some records only. The others get NaN.
+    Unlike the mean, it keeps a step sharp and ignores a spike. It is costly, so it can be asked for
+    `at` some records only. The others get NaN.
     """
     among, medians = among & np.isfinite(values), np.full(len(values), np.nan)
-    slices = window(coordinate[at] + ahead, coordinate[among], reach)
-    medians[at] = slice_medians(values[among], *slices)
+    centres = coordinate[at] + ahead
+    medians[at] = _in_windows(slice_medians, centres, coordinate[among], values[among], reach)
     return medians
+
+
+def _in_windows(
+    statistic: Callable[[Floats, Indices, Indices], Floats],
+    centres: Floats,
+    coordinate: Floats,
+    values: Floats,
+    reach: float,
+) -> Floats:
+    """A statistic of the values within reach of each centre, worked out a stretch at a time."""
+    result = np.empty(len(centres))
+
+    def fill(part: slice) -> None:
+        ends = np.array([centres[part].min(), centres[part].max()])
+        (first, _), (_, end) = window(ends, coordinate, reach)
+        slices = window(centres[part], coordinate[first:end], reach)
+        result[part] = statistic(values[first:end], *slices)
+
+    in_threads(fill, batches(len(centres), _STRETCH_RECORDS))
+    return result
 
 
 def near(coordinate: Floats, events: Flags, reach: float) -> Flags:

@@ -9,11 +9,12 @@ f has slope 1 at the typical yield, like a logarithm, but stays finite at zero.
 """
 
 from copy import copy
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
 from ...arrays import Flags, Floats, Indices
+from ...threads import in_threads
 from ..passes.abeam import Abeam
 from ..track.model import Track
 from ..windows import changes, median_of, near, running_median
@@ -68,8 +69,10 @@ class Agreement:
         self._tick = (middle_s[records] + _until_abeam_s(track, records)) / TICK_S
         usual_kg_s = running_median(middle_s, flow_kg_s, 2.2 * interval_s, np.isfinite(flow_kg_s))
         calm_kg_s = np.clip(flow_kg_s, (1 - SPIKE) * usual_kg_s, (1 + SPIKE) * usual_kg_s)
-        self._flow_kg_s = on_ticks(middle_s, track.interval_s, calm_kg_s)
-        typical_kg_s = on_ticks(middle_s, track.interval_s, track.speed_m_s * typical_kg_m)
+        self._flow_kg_s, typical_kg_s = in_threads(
+            partial(on_ticks, middle_s, track.interval_s),
+            [calm_kg_s, track.speed_m_s * typical_kg_m],
+        )
         self._typical_kg_s = typical_kg_s[np.rint(self._tick).astype(np.intp)]
 
     def at(self, places: Indices) -> "Agreement":

@@ -7,6 +7,7 @@ import numpy as np
 
 from ...arrays import Flags, Floats, compact
 from ...reasons import Reason
+from ...threads import in_threads
 from ..removal import Removed
 from ..track.model import Track
 from ..windows import median_of, running_mean, spread_of, stretch_ends
@@ -124,11 +125,11 @@ def _flow_later(track: Track, flow_kg_s: Floats, later_s: Floats) -> Floats:
         total = running_total(track, rate)
         return total(track.time_s + later_s) - total(start_s + later_s)
 
-    known_s = amount(known.astype(np.float64))
+    known_s, grain_kg = in_threads(amount, [known * 1.0, np.where(known, flow_kg_s, 0.0)])
     first, last = stretch_ends(track.starts_run)
     middle_s = track.time_s - track.interval_s / 2 + later_s
     in_run = (middle_s > start_s[first]) & (middle_s < track.time_s[last])
     enough = in_run & (known_s > 0.5 * track.interval_s)
-    mean_kg_s = amount(np.where(known, flow_kg_s, 0.0)) / np.where(enough, known_s, np.nan)
+    mean_kg_s = grain_kg / np.where(enough, known_s, np.nan)
     # Sums leave rounding errors, and a zero must stay a zero.
     return np.round(mean_kg_s, 7)

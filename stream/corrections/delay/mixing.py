@@ -17,6 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...arrays import Flags, Floats, Indices
+from ...threads import in_threads
 from ..passes.abeam import Abeam
 from ..passes.seams import LEAST_YIELD
 from ..passes.strips import PARALLEL_COSINE
@@ -99,9 +100,10 @@ def _terms(track: Track, swath_m: Floats, speed_m_s: Floats) -> Floats:
         amounts = np.diff([total(middle_s + edge_s) for edge_s in WINDOW_EDGES_S], axis=0)
         return (amounts / np.diff(WINDOW_EDGES_S)[:, None]).astype(np.float32)
 
-    share_in_crop = window_means(in_crop.astype(np.float64))
+    rates = in_crop.astype(np.float64), track.speed_m_s * swath_m
+    share_in_crop, cut_m2_s = in_threads(window_means, rates)
     own_m2_s = np.maximum(speed_m_s * swath_m, 1e-3, dtype=np.float32)
-    within = (window_means(track.speed_m_s * swath_m) / own_m2_s - share_in_crop).clip(-1, 1)
+    within = (cut_m2_s / own_m2_s - share_in_crop).clip(-1, 1)
     outside = (share_in_crop - 1) * ~_resumed(track, in_crop)
     return np.vstack([within + outside, outside])
 

@@ -58,7 +58,7 @@ class Coverage(NamedTuple):
     """These three have an entry for each pixel that a footprint touches."""
 
 
-def cover(track: Track, footprints: Footprints, grid: Grid, threads: int = 1) -> Coverage:
+def cover(track: Track, footprints: Footprints, grid: Grid) -> Coverage:
     """The area that each record's footprint shares with each pixel."""
 
     def cover_part(part: slice) -> tuple[np.ndarray, ...]:
@@ -73,7 +73,7 @@ def cover(track: Track, footprints: Footprints, grid: Grid, threads: int = 1) ->
         quad, pixel, area_m2 = grid.shared_areas(edges_m, 4 * np.arange(len(cutting) + 1))
         return middles_m, records[cutting][quad].astype(np.int32), pixel.astype(np.int32), area_m2
 
-    parts = in_threads(cover_part, batches(len(track), _CHUNK_RECORDS), threads)
+    parts = in_threads(cover_part, batches(len(track), _CHUNK_RECORDS))
     return Coverage(*map(np.concatenate, zip(*parts, strict=True)))
 
 

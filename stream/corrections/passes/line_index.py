@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from ...arrays import Floats, Indices, Planar, ranges
+from ...threads import in_threads
 
 _BAND_M, _CELL_M = 8.0, 1.0
 """Narrower bands mean more look-ups, and wider ones more points that are not wanted."""
@@ -29,18 +30,18 @@ class LineIndex:
         self._cells = (self._size_m / self._cell_m).astype(np.intp) + 1
         self._bands = (self._size_m[::-1] / _BAND_M).astype(np.intp) + 1
         self._start = np.array([0, self._cells[0] * self._bands[0]])
-        keys = np.concatenate(
-            [
-                self._start[table]
-                + (across_m / _BAND_M).astype(np.intp) * self._cells[table]
-                + (along_m / self._cell_m).astype(np.intp)
-                for table, along_m, across_m in ((0, east_m, north_m), (1, north_m, east_m))
-            ]
-        )
-        self._points = np.tile(chosen, 2)[np.argsort(keys, kind="stable")]
-        self._first: Any = np.cumsum(
-            np.bincount(keys + 1, minlength=self._cells @ self._bands + 1), dtype=np.int32
-        )
+
+        def sort(table: int) -> tuple[Indices, Indices]:
+            """One table's points in the order of their cells, and the count in each cell."""
+            along_m, across_m = (north_m, east_m) if table else (east_m, north_m)
+            cell = (across_m / _BAND_M).astype(np.intp) * self._cells[table]
+            cell += (along_m / self._cell_m).astype(np.intp)
+            count = np.bincount(cell, minlength=self._cells[table] * self._bands[table])
+            return chosen[np.argsort(cell, kind="stable")], count
+
+        ordered, counts = zip(*in_threads(sort, [0, 1]), strict=True)
+        self._points = np.concatenate(ordered)
+        self._first: Any = np.cumsum(np.concatenate([[0], *counts]), dtype=np.int32)
 
     def near_lines(
         self, centre: Planar, ahead: Planar, reach_m: Floats, depth_m: Floats

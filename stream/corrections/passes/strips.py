@@ -75,7 +75,6 @@ class Crossings(NamedTuple):
     middle: Indices
     """Per strip, the record in its middle."""
     batches: list[CrossedLines]
-    threads: int
 
     def visit(
         self, chosen: Callable[[CrossedLines], Flags], work: Callable[[CrossedLines], None]
@@ -95,7 +94,7 @@ class Crossings(NamedTuple):
         def run(group: list[tuple[CrossedLines, Flags]]) -> None:
             work(CrossedLines.joined([batch.of_lines(lines) for batch, lines in group]))
 
-        in_threads(run, groups, self.threads)
+        in_threads(run, groups)
 
 
 def corners_m(
@@ -125,7 +124,6 @@ def find_crossings(
     full_width_m: Floats,
     cutting: Flags,
     max_lines: int | None = None,
-    threads: int = 1,
 ) -> Crossings:
     """Where the header lines of the cutting records cross each other's strips.
 
@@ -136,7 +134,7 @@ def find_crossings(
     last = np.append(first[1:], len(track)) - 1
     middle = (first + last) // 2
     length_m = track.along_m[last] - track.along_m[first] + track.step_m[first]
-    crossings = Crossings(np.repeat(np.arange(len(first)), last - first + 1), middle, [], threads)
+    crossings = Crossings(np.repeat(np.arange(len(first)), last - first + 1), middle, [])
     others = np.flatnonzero(cutting[first] & (length_m > _LEAST_LENGTH_M))
     if len(others) == 0:
         return crossings
@@ -147,7 +145,7 @@ def find_crossings(
         quads_m = corners_m(track, first[own], last[own], -half_m[own], half_m[own])
         corners[:, own] = quads_m.view(complex)[..., 0].T
 
-    in_threads(place_corners, batches(len(first), 5 * _BATCH_LINES), threads)
+    in_threads(place_corners, batches(len(first), 5 * _BATCH_LINES))
     centre, ahead = corners.mean(axis=0), track.heading[middle]
     along_m, header_m = track.along_m[middle], full_width_m[middle]
     long_m, wide_m, header_at_most_m = (
@@ -157,7 +155,6 @@ def find_crossings(
     index, sine_at_most = side_by_side(
         lambda: LineIndex(centre, others),
         lambda: _largest_sines(centre, ahead, others, within_m),
-        threads,
     )
 
     lines = np.flatnonzero(cutting[first])
@@ -192,7 +189,7 @@ def find_crossings(
         parallel = np.abs(turned.real[close[hit]]) > PARALLEL_COSINE
         return CrossedLines._make((own, *numbers, *ends_m, parallel))
 
-    return crossings._replace(batches=in_threads(cross, batches(len(lines), _BATCH_LINES), threads))
+    return crossings._replace(batches=in_threads(cross, batches(len(lines), _BATCH_LINES)))
 
 
 def _depth_m(length_m: Any, half_width_m: Any, sine: Floats) -> Floats:

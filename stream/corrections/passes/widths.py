@@ -106,7 +106,9 @@ def find_widths(track: Track, log: Log, with_grain: Flags, stated_m: float | Non
         own_m = track.by_machine(logged_m, logged & with_grain, any_m)
         full_m = np.where(logged, np.maximum(logged_m, own_m), own_m)
     logged_m = compact(np.where(logged, logged_m, full_m))
-    return Widths(logged_m, compact(full_m), bool(from_spacing), fits_flow(of_flow), thresholds, warnings)
+    return Widths(
+        logged_m, compact(full_m), bool(from_spacing), fits_flow(of_flow), thresholds, warnings
+    )
 
 
 def _implied_width_m(track: Track, log: Log, with_grain: Flags, spacing_m: float) -> float:
@@ -117,7 +119,8 @@ def _implied_width_m(track: Track, log: Log, with_grain: Flags, spacing_m: float
     """
     rows = np.flatnonzero(with_grain & (track.speed_m_s > 0))[:: len(track) // PROBE_LINES + 1]
     yield_kg_ha, flow_kg_s, moisture_pct = (
-        each[track.record[rows]] for each in (log.yield_kg_ha, log["flow_kg_s"], log["moisture_pct"])
+        each[track.record[rows]]
+        for each in (log.yield_kg_ha, log["flow_kg_s"], log["moisture_pct"])
     )
     crop = find_crop(log.crop)
     dry = dried(1.0, moisture_pct, (crop and crop.standard_moisture_pct) or np.nan)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from ...arrays import Flags, Floats
-from ..windows import slice_medians
+from ..windows import running_median
 
 SLACK_M = 3.0
 """A receiver without corrections can wander this far from one fix to the next."""
@@ -20,11 +20,11 @@ def steps_m(points_m: Floats) -> Floats:
 
 def expected_steps_m(step_m: Floats, interval_s: Floats, logged_m: Floats) -> Floats:
     """How far the machine went before each record, by its odometer or by the steps nearby."""
-    at = np.arange(len(step_m))
-    first, end = np.maximum(at - 5, 0), np.minimum(at + 6, len(at))
+    count, every = np.arange(float(len(step_m))), np.ones(len(step_m), bool)
+    nearby_m_s = running_median(count, step_m / interval_s, 5, every)
     # Some monitors write each position a record late.
     logged_m = np.fmax(logged_m, np.roll(logged_m, 1))
-    return np.fmax(logged_m, slice_medians(step_m / interval_s, first, end) * interval_s)
+    return np.fmax(logged_m, nearby_m_s * interval_s)
 
 
 def too_far(step_m: Floats, expected_m: Floats) -> Flags:

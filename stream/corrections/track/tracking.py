@@ -1,11 +1,13 @@
 """Rebuilds each machine's track from its log: order, clock, mended positions, speed and heading."""
 
 import dataclasses
+from functools import partial
 
 import numpy as np
 
 from ...arrays import Flags, Floats, Indices, compact
 from ...limits import SURELY_ROAD_M_S, USUAL_SPEED_M_S
+from ...threads import in_threads, side_by_side
 from ..log import Log
 from ..windows import changes, median_of, running_mean, slice_means, spread_of, stretch_ends, window
 from .clock import read_clock
@@ -96,9 +98,9 @@ def _machine_track(log: Log, records: Indices, mend_jumps: bool) -> Track:
     starts_run[0] = True
 
     time_s = _rising(clock.interval_s, starts_run)
-    # The third differences of independent errors have 20 times their variance.
-    noise_m = spread_of(np.diff(points_m, 3, axis=0).ravel(), 0.0) / np.sqrt(20)
-    points_m = _smoothed(points_m, time_s, starts_run)
+    points_m, noise_m = side_by_side(
+        partial(_smoothed, points_m, time_s, starts_run), partial(_position_noise_m, points_m)
+    )
     speed_m_s = logged_m_s
     if np.isnan(speed_m_s).any():
         stepped_m_s = steps_m(points_m) / clock.interval_s
@@ -144,6 +146,11 @@ def _logged_speed_m_s(log: Log, records: Indices, interval_s: Floats, step_m: Fl
     return np.full(len(step_m), np.nan)
 
 
+def _position_noise_m(points_m: Floats) -> float:
+    """The third differences of independent errors have 20 times their variance."""
+    return spread_of(np.diff(points_m, 3, axis=0).ravel(), 0.0) / 20**0.5
+
+
 def _header_down(log: Log, records: Indices) -> Flags:
     """A switch that says "up" for most of the grain is broken, and is ignored."""
     down, flowing = log["header_down"][records] != 0, log.yield_kg_ha[records] > 0
@@ -167,12 +174,13 @@ def _bearings(
     place = points_m[:, 0] + 1j * points_m[:, 1]
     behind_m = np.maximum(along_m - chord_m, along_m[first])
     ahead_m = np.minimum(along_m + chord_m, along_m[last])
-    back = place - np.interp(behind_m, along_m, place)
-    forth = np.interp(ahead_m, along_m, place) - place
+    behind, ahead = in_threads(lambda at_m: np.interp(at_m, along_m, place), [behind_m, ahead_m])
+    back, forth = place - behind, ahead - place
     both = np.minimum(along_m - behind_m, ahead_m - along_m) > 0.4 * chord_m
     turn_deg = np.abs(np.angle(forth * np.conj(back), deg=True))
     turn_deg_m = np.where(both, turn_deg / np.maximum((ahead_m - behind_m) / 2, 1e-9), 0.0)
     # A long step's strip lies behind its record, and points the way that step did.
     long_step = (np.diff(along_m, prepend=0) > 0.7 * chord_m) & ~starts
-    heading = np.angle(np.where(long_step, back, back + forth))
-    return np.column_stack([np.cos(heading), np.sin(heading)]), turn_deg_m
+    heading = np.where(long_step, back, back + forth)
+    heading[heading == 0] = 1
+    return (heading / np.abs(heading)).view(np.float64).reshape(-1, 2), turn_deg_m
