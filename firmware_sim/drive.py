@@ -123,10 +123,14 @@ def _calibration_m(along_m: Floats, route: Route, scenario: Scenario) -> tuple[f
     """Where the calibration loads begin and end. They take at most half of the passes."""
     if not (count := scenario.calibration_loads):
         return ()
-    start_m = along_m[min(route.headland_points, len(along_m) - 1)]
+    cutting = (
+        route.header_down & ~route.turning & (np.arange(len(along_m)) >= route.headland_points)
+    )
+    cut_m = np.cumsum(cutting) * SPACING_M
     load_m = CALIBRATION_KG / max(scenario.mean_kg_ha * scenario.width_m / 10_000, 1e-9)
-    load_m = min(load_m, (along_m[-1] - start_m) / 2 / count)
-    return tuple(start_m + load_m * np.arange(count + 1))
+    bounds_m = min(load_m, cut_m[-1] / 2 / count) * np.arange(count + 1)
+    # The first pass runs along the headland or the field's edge, and may hold little crop.
+    return tuple(along_m[np.searchsorted(cut_m, cut_m[-1] / 8 + bounds_m)])
 
 
 def _pace(route: Route, variation: float, rng: np.random.Generator) -> Floats:

@@ -18,7 +18,7 @@ LEAST_TANKS = 8
 
 
 class TrueLoad(NamedTuple):
-    """The grain that reached one machine's tank between two times. The mass is wet."""
+    """The grain that one machine harvested between two times. The mass is wet."""
 
     machine: str
     start: float
@@ -32,25 +32,25 @@ class TrueLoad(NamedTuple):
 def true_loads(
     drive: Drive, grain_kg: Floats, machine: Machine, crop: StandingCrop
 ) -> list[TrueLoad]:
-    """The machine's calibration loads, and all its work tank by tank. It unloads on the go.
+    """The machine's calibration loads, and all its work tank by tank.
 
-    `grain_kg` is what it cuts in each time step. A tank holds the grain of unlogged passes too.
+    `grain_kg` is what it cuts in each time step, logged or not. It unloads its tanks on the go, but
+    runs empty before a calibration load is weighed.
     """
-    scenario = crop.scenario
-    dry_kg = through_the_machine(grain_kg, machine, scenario.step_s)
-    wet_per_dry = (100 - standard_moisture_pct(scenario)) / (
-        100 - crop.moisture_pct(*drive.points_m.T)
-    )
-    wet_kg = through_the_machine(grain_kg * wet_per_dry, machine, scenario.step_s)
-    tanks = max(round(wet_kg[-1] / TANK_KG), LEAST_TANKS)
-    full = np.searchsorted(wet_kg, np.linspace(0, wet_kg[-1], tanks + 1))
+    scenario, standard_pct = crop.scenario, standard_moisture_pct(crop.scenario)
+    wet_kg = grain_kg * (100 - standard_pct) / (100 - crop.moisture_pct(*drive.points_m.T))
+    cut = [np.cumsum(each) for each in (grain_kg, wet_kg)]
+    in_tank = [through_the_machine(each, machine, scenario.step_s) for each in (grain_kg, wet_kg)]
+    whole_kg = in_tank[1][-1]
+    tanks = max(round(whole_kg / TANK_KG), LEAST_TANKS)
+    full = np.searchsorted(in_tank[1], np.linspace(0, whole_kg, tanks + 1))
     paced = np.searchsorted(drive.travelled_m, drive.calibration_m)
     loads = []
-    for steps, is_paced in ((paced, True), (full, False)):
-        for first, last in pairwise(steps.clip(0, len(wet_kg) - 1)):
-            if (mass_kg := wet_kg[last] - wet_kg[first]) > 0:
-                dry_share = (dry_kg[last] - dry_kg[first]) / mass_kg
-                moisture_pct = 100 - dry_share * (100 - standard_moisture_pct(scenario))
+    for steps, totals_kg, is_paced in ((paced, cut, True), (full, in_tank, False)):
+        for first, last in pairwise(steps.clip(0, len(grain_kg) - 1)):
+            dry_kg, mass_kg = (float(total[last] - total[first]) for total in totals_kg)
+            if mass_kg >= 1:
+                moisture_pct = 100 - dry_kg / mass_kg * (100 - standard_pct)
                 start_s, end_s = scenario.start_s + drive.time_s[[first, last]]
                 loads.append(
                     TrueLoad(machine.name, start_s, end_s, mass_kg, moisture_pct, is_paced)

@@ -45,14 +45,14 @@ def log_drive(
     def per_second(total: Floats) -> Floats:
         return (now(total) - drive.at(total, readings.from_step)) / readings.interval_s
 
-    dry_kg_s = per_second(through_the_machine(grain_kg, machine, scenario.step_s))
-    usual_kg_s = scenario.mean_kg_ha * scenario.width_m * scenario.speed_m_s / 10_000
-    dry_kg_s *= now(gain) * np.maximum(dry_kg_s / (usual_kg_s or 1), LEAST_BENT) ** scenario.bend
+    dry_kg_s = per_second(through_the_machine(grain_kg, machine, scenario.step_s)) * now(gain)
     dry_kg_s *= np.maximum(1 + per_second(np.cumsum(error) * scenario.step_s), 0)
     dry_kg_s *= np.maximum(1 + rng.normal(0, scenario.noise_pct / 100, count), 0)
     spike = np.flatnonzero(rng.random(count) < scenario.spikes_pct / 100)
     high, low = rng.uniform(1.8, 5, len(spike)), rng.uniform(0, 0.4, len(spike))
     dry_kg_s[spike] *= np.where(rng.random(len(spike)) < 0.6, high, low)
+    usual_kg_s = scenario.mean_kg_ha * scenario.width_m * scenario.speed_m_s / 10_000
+    dry_kg_s *= np.maximum(dry_kg_s / (usual_kg_s or 1), LEAST_BENT) ** scenario.bend
 
     speed_m_s = per_second(drive.travelled_m)
     ground_ha_s = np.maximum(speed_m_s, SLOWEST_M_S) * drive.width_m / 10_000

@@ -1,6 +1,6 @@
 """What happens to one field, under every command: clean, edit, calibrate, scale to its total."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from ...stream.corrections.settings import EVERY_MACHINE
@@ -60,14 +60,12 @@ class FinishedField(NamedTuple):
 def finish_field(
     parts: Sequence[Field],
     settings: CleanSettings,
-    totals: Sequence[Total] | Mapping[str, Weighed],
+    totals: Sequence[Total],
     edits: Sequence[Edit],
     threads: int,
     calibration: FieldCalibration | None = None,
 ) -> list[FinishedField]:
     """`parts` is one field, or its parts on moisture bases that cannot be converted."""
-    if isinstance(totals, Mapping):
-        totals = [Total(name, mass, "kg", pct) for name, (mass, pct) in totals.items()]
     return apply_weights(clean_parts(parts, settings, edits, threads), totals, calibration)
 
 

@@ -87,8 +87,6 @@ class CleanedField:
         default_factory=dict
     )
     """What the seams say about the gains of each two sensors that adjoin."""
-    filled_kg: float = 0.0
-    """The part of the mass that lies on ground without a log, which `fill_gaps` added."""
     filled_share: Floats | float = 0.0
     """The part of the map's `cut_share` that has no log, and that `fill_gaps` added."""
     calibration: FieldCalibration | None = None
@@ -114,11 +112,10 @@ class CleanedField:
                 standard_error_kg_ha=self.map.standard_error_kg_ha * by_pixel,
             ),
             mean_kg_ha=self.mean_kg_ha and self.mean_kg_ha * overall,
-            filled_kg=self.filled_kg * overall,
         )
 
     @property
-    def filled_mass_kg(self) -> float:
+    def filled_kg(self) -> float:
         """The part of the mass that lies on filled ground."""
         return float(np.nansum(self.map.yield_kg_ha * self.filled_share) * PIXEL_HA)
 

@@ -128,7 +128,7 @@ def nothing_kept(field: Mapping[str, Any]) -> str | None:
     commonest = max(field["removed"], key=field["removed"].get)
     cause = f"No record was kept, so the map is empty. The commonest reason: {commonest}."
     if commonest in (Reason.BELOW_MINIMUM.label, Reason.ABOVE_MAXIMUM.label):
-        cause += " Check the yield's unit. Limits on the yield are in kg/ha, under any --units."
+        cause += " Check the yield's unit."
     return cause
 
 
@@ -156,7 +156,11 @@ def _warnings(cleaned: CleanedField) -> Iterator[str]:
     if crop and (cleaned.mean_kg_ha or 0) > crop.max_kg_ha:
         yield f"The mean is more than {crop.name} can give: check the yield's unit."
     for machine, gain in cleaned.gain.items():
-        if abs(gain - 1) > USUAL_CALIBRATION:
+        # A gain that the user set, or that loads gave, has been checked already.
+        is_estimated = "gain" in cleaned.estimates.get("machines", {}).get(machine, {})
+        is_weighed = cleaned.calibration and machine in cleaned.calibration["machines"]
+        is_doubtful = (is_estimated or cleaned.protocol != "auto") and not is_weighed
+        if is_doubtful and abs(gain - 1) > USUAL_CALIBRATION:
             side = "high" if gain > 1 else "low"
             yield f"Machine {machine} reads {abs(gain - 1):.0%} too {side}: check its calibration."
     factor = cleaned.estimates.get("weighbridge_factor", 1)

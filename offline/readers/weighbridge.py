@@ -4,12 +4,11 @@ import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
-from difflib import SequenceMatcher
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from ...stream.corrections.gains.calibration_loads import Load
+from ...stream.corrections.gains.calibration_loads import Load, MassUnit
 from ...stream.errors import InputError, LimitError
 from ...stream.inputs.columns import cells, times
 from ...stream.inputs.columns.sample import usual_decimal
@@ -98,8 +97,8 @@ class _TicketReader:
         moistures = [columns.cell(row, "moisture") for row in rows]
         self.decimals = {}
         for column in columns.masses:
-            masses = [row[column.place] for row in rows]
-            self.decimals[column] = usual_decimal([masses, moistures], _mark(column, masses))
+            masses = [re.sub(r"[^\d.,]", "", row[column.place]) for row in rows]
+            self.decimals[column] = usual_decimal([masses, moistures], otherwise="")
         dates = [columns.cell(row, role) for row in rows for role in ("date", "start", "end")]
         self.orders = [date_order] if date_order else _date_orders(dates)
         self.sum_so_far = 0.0
@@ -108,7 +107,7 @@ class _TicketReader:
         """`None` for a row of sums, and for a load that is not weighed yet."""
         cell = partial(self.columns.cell, row)
         field, name, machine = (cells.label(cell(role)) for role in ("field", "load", "machine"))
-        if squeezed(next(filter(None, row), "")) in _SUM_WORDS:
+        if squeezed(next(filter(None, row), "")) in ("", *_SUM_WORDS):
             return None
         is_timed = not (cells.is_blank(cell("start")) and cells.is_blank(cell("end")))
         column = next((c for c in self.columns.masses if not cells.is_blank(row[c.place])), None)
@@ -121,26 +120,27 @@ class _TicketReader:
             raise ValueError("a row needs a field's name, a load's name, or a start and an end")
         self.sum_so_far += weight["mass"]
         if is_timed:
-            timed = Load(**weight, machine=machine, **self._times(row))
+            timed = Load(**weight, machine=machine, field=field, **self._times(row))
             return timed._replace(label=_label(name, _written(timed.start_s or 0), machine))
         if name:
-            label = _label(name, field, machine)
-            return Load(**weight, name=name, machine=machine, field=field, label=label)
+            named = Load(**weight, name=name, machine=machine, field=field)
+            return named._replace(label=_label(name, field, machine), year=_year(cell("year")))
         return Total(field or "", **weight, year=_year(cell("year")))
 
     def _weight(self, row: list[str], column: MassColumn | None) -> dict[str, Any]:
         """The mass, its unit and its moisture, as the arguments of a `Total` or a `Load`."""
         if column is None:
             raise ValueError("a row needs a mass above 0")
-        decimal, text = self.decimals[column], row[column.place]
+        text = row[column.place]
         typed_unit = cells.split_unit(text)
+        unit, size = mass_unit(typed_unit or column.unit or self.columns.cell(row, "unit"))
+        decimal = self.decimals[column] or _assumed_decimal(text, unit, size)
         mass = _number(text.removesuffix(typed_unit), decimal)
         if column.tare is not None:
             tare = row[column.tare]
             mass -= _number(tare.removesuffix(cells.split_unit(tare)), decimal)
         if not 0 < mass < math.inf:
             raise ValueError("a row needs a mass above 0")
-        unit, size = mass_unit(typed_unit or column.unit or self.columns.cell(row, "unit"))
         moisture_pct = _number(self.columns.cell(row, "moisture"), decimal, "moisture", "%")
         if moisture_pct < 1:  # A spreadsheet holds 14.5 % as 0.145.
             moisture_pct *= 100
@@ -168,12 +168,13 @@ class _TicketReader:
         }
 
 
-def _mark(column: MassColumn, masses: list[str]) -> str:
-    """The decimal mark to assume: 61.250 and 61,250 are thousands of kg, but 61¼ t."""
-    text = "".join(masses)
-    if column.is_tonnes:
-        return "," if "," in text and "." not in text else "."
-    return "," if "." in text and not column.is_bushels else "."
+def _assumed_decimal(cell: str, unit: MassUnit, size_kg: float) -> str:
+    """The decimal mark where no cell proves it: 61.250 and 61,250 are 61,250 kg, but 61¼ t."""
+    if unit == "bu":
+        return "."
+    if size_kg > 100:
+        return "," if "," in cell else "."
+    return "," if "." in cell else "."
 
 
 def _number(cell: str, decimal: str, *quantity_and_unit: str) -> float:
@@ -215,12 +216,19 @@ def _span_s(date: str, start: str, end_date: str, end: str, order: str) -> tuple
         end_s += DAY_S  # A date alone means all of that day.
     only_clocks = [abs(each) < 2 * DAY_S for each in (start_s, end_s)]
     if only_clocks[0] and date:
-        start_s += _time_s(date, order) // DAY_S * DAY_S
+        start_s += _midnight_s(date, order)
     if only_clocks[1] and ":" in end:
         # The end is the first such time of day after the start, unless it has a date of its own.
-        dated_s = end_s + _time_s(end_date, order) // DAY_S * DAY_S if end_date != date else None
+        dated_s = end_s + _midnight_s(end_date, order) if end_date != date else None
         end_s = dated_s or start_s + (end_s - start_s + DAY_S / 2) % DAY_S - DAY_S / 2
     return start_s, end_s
+
+
+def _midnight_s(date: str, order: str) -> float:
+    """The start of a day that is written out, or counted as a spreadsheet does, or as 20240718."""
+    if re.fullmatch(r"\d{5}(\.0*)?", date):
+        return (float(date) - _SPREADSHEET_DAYS_TO_1970) * DAY_S
+    return _time_s(re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1-\2-\3", date), order) // DAY_S * DAY_S
 
 
 def _time_s(cell: str, order: str) -> float:
@@ -261,69 +269,3 @@ def _added_up(tickets: Sequence[_Ticket], file: str) -> list[_Ticket]:
         mass = first.mass + sum(each.mass for each in others)
         added.append(first._replace(mass=mass, moisture_pct=moisture_pct) if others else first)
     return added
-
-
-# What follows goes once the folder of maps reads its weights with `read_weights`.
-
-
-def read_weighed(path: Path) -> dict[str, Weighed]:
-    return {t.field: Weighed(t.mass, t.moisture_pct) for t in read_weights(path).totals}
-
-
-def total_for(name: str, totals: Mapping[str, Weighed]) -> Weighed | None:
-    return next((total for given, total in totals.items() if _key(given) == _key(name)), None)
-
-
-class Unmatched(NamedTuple):
-    """The outcome of comparing the rows' names with the fields' names."""
-
-    message: str | None
-    """Names every row that matches no field."""
-    is_error: bool
-    """Whether such a row most likely belongs to one of the fields."""
-    usable: Mapping[str, Weighed]
-    """The totals, without those that a misspelt row leaves incomplete."""
-
-
-def unmatched(
-    totals: Mapping[str, Weighed], names: Sequence[str], other_names: Sequence[str] = ()
-) -> Unmatched:
-    """`names` are this run's fields. `other_names` are earlier ones, which need no row."""
-    every = list(dict.fromkeys([*names, *other_names]))
-    known = set(map(_key, every))
-    spare = [name for name in totals if known.isdisjoint(_whole_and_part(name))]
-    if not spare:
-        return Unmatched(None, False, totals)
-    listed = {key for name in totals for key in _whole_and_part(name)}
-    doubted = {_key(name) for name in every if any(_misspelt(row, name) for row in spare)}
-    unlisted = {_key(name) for name in names} - listed
-    unscaled = [name for name in every if _key(name) in doubted or _key(name) in unlisted]
-    message = f"these weighbridge rows match no field: {', '.join(spare)}."
-    if unscaled:
-        more = f" and {len(unscaled) - 20} more" if len(unscaled) > 20 else ""
-        message += f" These fields were left unscaled: {', '.join(unscaled[:20])}{more}."
-    usable = {name: total for name, total in totals.items() if _key(name) not in doubted}
-    return Unmatched(message, bool(unscaled), usable)
-
-
-def _whole_and_part(name: str) -> set[str]:
-    """`Home (as logged)` is the part of `Home` that is on another moisture basis."""
-    return {_key(name), re.sub(r" \((as logged|wet|dry[^)]*)\)$", "", _key(name))}
-
-
-def _misspelt(row: str, name: str) -> bool:
-    """`Norht` for `North`, but not `North 2` for `North 1`, nor `West` for `East`."""
-    if squeezed(row) == squeezed(name):
-        return True
-    typed, meant = _key(row).split(), _key(name).split()
-    return len(typed) == len(meant) and all(map(_alike, typed, meant))
-
-
-def _alike(typed: str, meant: str) -> bool:
-    if not (typed + meant).isalpha():
-        return typed == meant
-    return sorted(typed) == sorted(meant) or SequenceMatcher(None, typed, meant).ratio() >= 0.8
-
-
-def _key(name: str) -> str:
-    return " ".join(name.casefold().split())

@@ -65,10 +65,6 @@ class MassColumn(NamedTuple):
     def is_bushels(self) -> bool:
         return _UNITS.get(self.unit, ("kg",))[0] == "bu"
 
-    @property
-    def is_tonnes(self) -> bool:
-        return _UNITS.get(self.unit, ("kg", 1))[1] > 100
-
 
 class TicketColumns(NamedTuple):
     places: dict[str, int]

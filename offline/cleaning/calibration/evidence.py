@@ -71,7 +71,8 @@ class LoadShare(TypedDict):
 class FieldEvidence(TypedDict):
     """Plain JSON. The last three entries are empty until the field is measured."""
 
-    name: str
+    names: list[str]
+    """What a ticket may call it: its own name, and that of its ground."""
     crop: str | None
     year: int | None
     machines: list[MachineWork]
@@ -86,7 +87,7 @@ def outline(parts: Sequence[Field]) -> FieldEvidence:
     machines = [work for part in parts for work in _machines_at_work(part)]
     first = parts[0]
     return FieldEvidence(
-        name=first.name,
+        names=sorted({name_key(first.name), name_key(first.ground or first.name)}),
         crop=first.crop,
         year=first.year,
         machines=machines,
@@ -101,7 +102,7 @@ def loads_for(field: FieldEvidence, loads: Sequence[Load]) -> list[Load]:
     return [
         load
         for load in loads
-        if any(any(_readings(load, work, field["name"])) for work in field["machines"])
+        if any(any(_readings(load, work, field)) for work in field["machines"])
     ]
 
 
@@ -123,7 +124,7 @@ def measure(parts: Sequence[CleanedField], loads: Sequence[Load]) -> FieldEviden
     return evidence
 
 
-def is_dated(time_s: float | None) -> bool:
+def has_date(time_s: float | None) -> bool:
     """Whether a time is a true one, and not a monitor's own count of seconds."""
     return time_s is not None and EARLIEST_S <= time_s < LATEST_S
 
@@ -161,7 +162,7 @@ class _Measurer:
             work, time_s = works[self.machines[number]], self.time_s[rows]
             unlogged = unlogged_work(self.cleaned, self.grain, rows) if loads else None
             for load in loads:
-                for reading, reading_s in _readings(load, work, self.evidence["name"]):
+                for reading, reading_s in _readings(load, work, self.evidence):
                     by_name = reading.start_s is None
                     own = rows[self._has_name(load)[rows] if by_name else reading.covers(time_s)]
                     if len(own) and unlogged:
@@ -179,7 +180,7 @@ class _Measurer:
             yield DayWork(
                 machine=machine,
                 first_s=float(times_s.min()) if len(times_s) else None,
-                time_s=middle_s if is_dated(middle_s) else None,
+                time_s=middle_s if has_date(middle_s) else None,
                 grain_kg=cut.mass_kg,
                 flow_kg_s=cut.flow_kg_s,
                 step=float(level - levels[own].mean()),
@@ -217,7 +218,7 @@ class _Measurer:
         return np.append(matches, False)[names.codes.to_numpy()]
 
 
-def _readings(load: Load, work: MachineWork, field_name: str) -> Iterator[tuple[Load, float]]:
+def _readings(load: Load, work: MachineWork, field: FieldEvidence) -> Iterator[tuple[Load, float]]:
     """The readings of a ticket that meet this work, in the log's time, each with its `reading_s`.
 
     A ticket may leave open the order of day and month, or have no date. Any machine that it names
@@ -226,14 +227,15 @@ def _readings(load: Load, work: MachineWork, field_name: str) -> Iterator[tuple[
     if load.machine and work["named"] and name_key(load.machine) != name_key(work["name"]):
         return
     if load.start_s is None or load.end_s is None:
-        in_field = not load.field or name_key(load.field) == name_key(field_name)
+        in_field = not load.field or name_key(load.field) in field["names"]
+        in_field &= load.year is None or field["year"] in (None, load.year)
         if in_field and name_key(load.name or "") in work["load_names"]:
             yield load, 0.0
         return
     offset_s = 0 if load.zoned else work["utc_offset_s"]
     choices_s = {0.0, load.swapped_s}
     if load.start_s < DAY_S:
-        ends_s = (time_s for span_s in work["spans_s"] for time_s in span_s if is_dated(time_s))
+        ends_s = (time_s for span_s in work["spans_s"] for time_s in span_s if has_date(time_s))
         choices_s |= {(time_s + offset_s) // DAY_S * DAY_S for time_s in ends_s}
     for reading_s in sorted(choices_s):
         start_s, end_s = (each + reading_s - offset_s for each in (load.start_s, load.end_s))

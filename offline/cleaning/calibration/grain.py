@@ -48,7 +48,7 @@ def record_grain(cleaned: CleanedField) -> RecordGrain:
     mapped_kg_ha = np.nan_to_num(cleaned.map.yield_kg_ha.ravel()[pixel], nan=mean_kg_ha)
     kept = (cleaned.reasons == Reason.KEPT) & np.isfinite(cleaned.yield_kg_ha)
     grain_kg = cut_ha * np.where(kept, cleaned.yield_kg_ha, mapped_kg_ha)
-    stretch = ((cleaned.mass_kg or 0) - cleaned.filled_mass_kg) / (grain_kg.sum() or 1)
+    stretch = ((cleaned.mass_kg or 0) - cleaned.filled_kg) / (grain_kg.sum() or 1)
     levelling = levelling_gains(cleaned)
     with np.errstate(divide="ignore", invalid="ignore"):
         flow_kg_s = cut_ha * mapped_kg_ha * levelling / intervals_s(field)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from ....stream.corrections.gains.calibration_loads import name_key
-from .evidence import PAUSE_S, FieldEvidence, MachineWork, is_dated
+from .evidence import PAUSE_S, FieldEvidence, MachineWork, has_date
 
 _SAME_WIDTH = 1.03
 """Header widths within this ratio are one header's, logged in other units or rounded."""
@@ -22,7 +22,7 @@ def crop_groups(fields: Sequence[FieldEvidence]) -> list[str]:
         if not field["crop"]
         for work in field["machines"]
         for first_s, last_s in work["spans_s"]
-        if is_dated(first_s)
+        if has_date(first_s)
     )
     for (_, ended_s, before), (began_s, _, place) in pairwise(unnamed):
         if began_s - ended_s < _SAME_CROP_S:
@@ -74,7 +74,7 @@ def _are_several(works: list[tuple[int, MachineWork]]) -> bool:
         (first_s, last_s, work["name"])
         for _, work in works
         for first_s, last_s in work["spans_s"]
-        if is_dated(first_s)
+        if has_date(first_s)
     )
     busy_until_s, busy_name = 0.0, ""
     for first_s, last_s, name in spans:

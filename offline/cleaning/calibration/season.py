@@ -19,7 +19,7 @@ from ....stream.corrections.gains.calibration import (
 )
 from ....stream.corrections.gains.calibration_loads import Load, is_explicable, name_key
 from ...model.cleaned import DayCalibration, FieldCalibration, LoadComparison
-from .evidence import FieldEvidence, LoadShare, MachineWork, is_dated
+from .evidence import FieldEvidence, LoadShare, MachineWork, has_date
 from .identities import crop_groups, machine_identities
 
 _LONGEST_MOVE_S = 3 * 3_600
@@ -99,7 +99,7 @@ class _Matched(NamedTuple):
         return LoadComparison(
             label=self.load.label or self.load.name or "a load",
             machine=self.main.work["name"],
-            start=_clock(start_s) if start_s and is_dated(start_s) else None,
+            start=_clock(start_s) if start_s and has_date(start_s) else None,
             weighed_kg=round(measured.weighed_kg, 1),
             logged_kg=round(measured.logged_kg, 1),
             flow_kg_s=measured.flow_kg_s and round(measured.flow_kg_s, 2),
@@ -137,6 +137,7 @@ class _Season:
                     found[key].append(_Share(place, work, self.days[place][cut["day"]], cut))
         matched, left_out = [], defaultdict(list)
         for load, shares in zip(loads, self._of_own_machines(loads, found), strict=True):
+            shares = self._in_own_field(load, shares)
             if why := self._doubt(load, shares):
                 left_out[why].append(load.label or load.name or "a load")
             else:
@@ -192,7 +193,7 @@ class _Season:
             for first_s, last_s in work["spans_s"] or [[0.0, 0.0]]:
                 middle_s = (first_s + last_s) / 2
                 near = (at for at in worked_s if at and middle_s - at < 43_200)
-                worked_s[next(near, middle_s) if is_dated(middle_s) else None] += (
+                worked_s[next(near, middle_s) if has_date(middle_s) else None] += (
                     last_s - first_s + 1
                 )
             for time_s, duration_s in worked_s.items():
@@ -225,6 +226,13 @@ class _Season:
             for load in loads
         ]
 
+    def _in_own_field(self, load: Load, shares: list[_Share]) -> list[_Share]:
+        """The shares in the ticket's field, unless the load went straight on into another."""
+        if _is_one_stretch(shares) and len({share.day.machine for share in shares}) == 1:
+            return shares
+        name = name_key(load.field or "")
+        return [share for share in shares if name in self.fields[share.place]["names"]] or shares
+
     def _doubt(self, load: Load, shares: list[_Share]) -> _Doubt | None:
         """Why the load's ground cannot be told, if it cannot."""
         if not shares:
@@ -235,10 +243,10 @@ class _Season:
             return _Doubt("the records are those of several machines", "Add a column `machine`.")
         if len({share.day.crop for share in shares}) > 1:
             return _Doubt(
-                "the records are of several crops or years", "Give start and end, or the field."
+                "the records are of several crops or years", "Add a column `field` or `year`."
             )
-        if load.start_s is None and not _is_one_stretch(shares):
-            return _Doubt("several fields have a load of that name", "Add a column `field`.")
+        if not _is_one_stretch(shares):
+            return _Doubt("the ticket fits several fields", "Add a column `field`.")
         if load.on_basis_kg(self.fields[shares[0].place]["crop"], None, None) is None:
             return _Doubt(
                 "the crop's bushel is not known", "Give the mass in kg or lb, or give --crop."
@@ -261,7 +269,7 @@ class _Season:
             for work in works
             for span_s in work["spans_s"]
             for time_s in span_s
-            if is_dated(time_s)
+            if has_date(time_s)
         ]
         if not times_s:
             return "The logs have no date and time: give each load's name."
@@ -303,13 +311,14 @@ def _spellings(work: MachineWork) -> set[str]:
 
 def _is_one_stretch(shares: list[_Share]) -> bool:
     """Whether a load lies in one field, or goes straight on from one field into the next."""
-    if len({share.place for share in shares}) == 1:
+    if len({share.place for share in shares}) <= 1:
         return True
-    spans_s = sorted(
-        span for share in shares if (span := share.cut["span_s"]) and is_dated(span[0])
-    )
-    follows = (later[0] - earlier[1] < _LONGEST_MOVE_S for earlier, later in pairwise(spans_s))
-    return len(spans_s) == len(shares) and all(follows)
+    by_field = defaultdict(list)
+    for share in shares:
+        by_field[share.place] += share.cut["span_s"] or [0.0]
+    spans_s = sorted((min(times_s), max(times_s)) for times_s in by_field.values())
+    follows = (0 <= later[0] - earlier[1] < _LONGEST_MOVE_S for earlier, later in pairwise(spans_s))
+    return has_date(spans_s[0][0]) and all(follows)
 
 
 def _disagreement(matched: _Matched) -> tuple[_Doubt, str]:

@@ -99,7 +99,7 @@ def reconcile(cleaned: CleanedField) -> Reconciliation | None:
     for cause, change_kg in _corrections_kg(cleaned, levelled_kg, unscaled).items():
         totals[cause] = logged_ha, (running_kg := running_kg + change_kg)
     totals |= {
-        "readings": (logged_ha, (mass_kg - cleaned.filled_mass_kg) * unscaled),
+        "readings": (logged_ha, (mass_kg - cleaned.filled_kg) * unscaled),
         "gaps": (cleaned.area_ha, mass_kg * unscaled),
         "loads": (cleaned.area_ha, unweighed_kg),
         "weighbridge": (cleaned.area_ha, mass_kg),

@@ -25,7 +25,7 @@ UNCALIBRATED_ERROR = 0.1
 """The relative standard error of a sensor that no weight has checked."""
 SCALE_ERROR = 0.01
 """The relative standard error of a farm scale's weight, with its moisture test."""
-MACHINE_SD, WEEK_SD, DAY_SD, FIELD_SD = 0.15, 0.02, 0.015, 0.007
+MACHINE_SD, WEEK_SD, DAY_SD, FIELD_SD = 0.3, 0.02, 0.015, 0.007
 """The prior: parts of a log gain that hold for the season, for weeks, for a day and for a field."""
 WEEK_S, DAY_S = 10 * 86_400.0, 10 * 3_600.0
 """How long the second and the third part last."""
@@ -42,8 +42,8 @@ PRIOR_LOADS = 4
 """The expected scatter of the loads counts as much as this many measured ones."""
 FULL_WEIGHT_ERRORS, OUTLIER_ERRORS = 1.5, 3.5
 """A load counts less from the first of these distances, and is left out beyond the second."""
-BEND_SD, CLEAR_BEND_ERRORS = 0.2, 2.0
-LEAST_FLOW_SPREAD, LEAST_CURVE_LOADS = 0.15, 4
+BEND_SD, CLEAR_BEND_ERRORS = 0.25, 1.5
+LEAST_FLOW_SPREAD, LEAST_CURVE_LOADS = 0.12, 4
 """A curve needs this many loads, whose log flows have this deviation without any one of them."""
 CURVE_REACH = 1.5
 """The curve is followed to this factor beyond the loads' flows, and is level from there on."""

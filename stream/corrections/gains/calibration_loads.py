@@ -29,7 +29,7 @@ class Load(NamedTuple):
     name: str | None = None
     machine: str | None = None
     field: str | None = None
-    """Tells apart the loads of one name in several fields."""
+    """Tells apart the loads of one name, or of one time, in several fields."""
     moisture_pct: float | None = None
     dry: bool = False
     """The ticket has already shrunk the mass to the crop's standard moisture."""
@@ -38,14 +38,18 @@ class Load(NamedTuple):
     swapped_s: float = 0.0
     """What to add to the times if the ticket's day and month are the other way round."""
     label: str = ""
-    """What messages call it, such as `tickets.csv, row 3`."""
+    """What messages and reports call it."""
+    year: int | None = None
+    """Tells apart the loads of one name in several seasons."""
 
     @property
     def key(self) -> str:
         """Equal for two tickets of the same records, so that a corrected one replaces the first."""
         names = (self.name if self.start_s is None else None, self.machine, self.field)
         times = [each if each is None else float(each) for each in (self.start_s, self.end_s)]
-        return json.dumps([*times, self.zoned, *(name and name_key(name) for name in names)])
+        return json.dumps(
+            [*times, self.year, self.zoned, *(name and name_key(name) for name in names)]
+        )
 
     def as_json(self) -> dict[str, Any]:
         defaults = self._field_defaults
@@ -78,9 +82,12 @@ class Load(NamedTuple):
 
     @property
     def timing_variance_s2(self) -> float:
-        """The uncertainty of its duration. Tickets are often written to the minute."""
+        """The uncertainty of its duration, if its times seem rounded to the minute.
+
+        At about one of a load's two ends the machine stands, so that rounding does no harm.
+        """
         to_the_minute = all(each and each % 60 == 0 for each in (self.start_s, self.end_s))
-        return 2 * _MINUTE_VARIANCE_S2 if to_the_minute else 0.0
+        return _MINUTE_VARIANCE_S2 if to_the_minute else 0.0
 
 
 class CutGrain(NamedTuple):
