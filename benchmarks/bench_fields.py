@@ -1,7 +1,9 @@
-"""Sorting into fields: how often machines are told rightly, and its time and memory."""
+"""Sorting into fields: whether the box agrees, how often machines are told, time and memory."""
 
+import tempfile
 import time
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,10 +13,15 @@ from yieldstream.offline import read
 from yieldstream.offline.cleaning.protocols import clean_field
 from yieldstream.offline.cleaning.settings import CleanSettings
 from yieldstream.offline.fields import split_fields
+from yieldstream.offline.fields.ground.plan import plan_fields
+from yieldstream.offline.fields.ground.survey import survey
 from yieldstream.offline.model.harvest import Harvest
+from yieldstream.stream.fields.survey import merged
 from yieldstream.stream.reasons import Reason
 
+from benchmarks.bench_finalize import FIELDS, SEASON_RECORDS, of_size
 from benchmarks.figure import DATA, Figure
+from tests.agreement import compare_fields
 
 SEEDS = range(7700, 7740)
 
@@ -120,7 +127,63 @@ def cost(count):
         )
 
 
+def real_logs():
+    """Each data set's logs and reading options."""
+    lines = [line.split("\t") for line in (DATA / "expected.tsv").read_text().splitlines()[1:]]
+    lines += [["", f"interim-years/{n}.zip", *[""] * 4] for n in ("monitor-text", "years")]
+    lines += [["", "trial-corn/yield_clean.gpkg", "", "", "", "--crop corn"]]
+    for _, path, _, _, _, options, *_ in lines:
+        words = options.split()
+        names = (word[2:].replace("-", "_") for word in words[::2])
+        yield path, dict(zip(names, words[1::2], strict=True))
+
+
+def box_against_finalize():
+    agreeing, fields, least, differing = 0, 0, 1.0, []
+    for path, options in real_logs():
+        with tempfile.TemporaryDirectory() as folder:
+            on_box, finalized, alike = compare_fields([DATA / path], Path(folder, "j"), **options)
+        agreeing += on_box == finalized
+        fields, least = fields + len(finalized), min(least, alike)
+        differing += [f"{path}: {on_box}, {finalized}"] * (on_box != finalized)
+    yield Figure(
+        f"Real logs whose {fields} fields and names the box and `finalize` agree on",
+        "; ".join([f"{agreeing} of {agreeing + len(differing)}", *differing]),
+        "all",
+        not differing,
+    )
+    yield Figure("The least share of a log's readings that both sort alike", f"{least:.2%}")
+
+
+def planning_a_season():
+    """The season of `bench_finalize`, surveyed file by file."""
+    sizes = np.linspace(0.3, 1.7, 12) * SEASON_RECORDS / FIELDS
+    logs = [
+        of_size(size, seed=n).log.astype({"header_down": float}) for n, size in enumerate(sizes)
+    ]
+    surveys = []
+    for number in range(FIELDS):
+        log, (row, column) = logs[number % len(logs)], divmod(number, 27)
+        moved = log.assign(
+            lon=log["lon"] + 0.015 * column,
+            lat=log["lat"] + 0.012 * row,
+            time_s=log["time_s"] + 86_400 * row,
+            field=f"Field {number + 1}",
+            source=f"{number + 1}.csv",
+            record=log.index,
+        )
+        surveys.append(survey(moved, None)[0])
+    started = time.process_time()
+    plan = plan_fields(merged(surveys), None)
+    spent_s = time.process_time() - started
+    name = f"Planning {len(plan.fields)} fields of {SEASON_RECORDS:,} records from their surveys"
+    yield Figure(name, f"{spent_s:.2f} s of processor time", "< 1.5 s", spent_s < 1.5)
+
+
 def measure():
+    yield from planning_a_season()
+    if DATA.exists():
+        yield from box_against_finalize()
     yield from machines_told()
     yield from loads_against_the_whole()
     yield from misplaced_rows()

@@ -120,7 +120,7 @@ def _rival_parts(
 
 
 def _intermixed(patches: Patches, piece: Indices, part: Indices) -> Flags:
-    """The parts that lie among others, or run along another as a single pass or as several strips."""
+    """The parts that lie among others, or run along another as one pass or as several strips."""
     among, along = (
         mean(part, _meets_another(patches, piece, part, reach)) > _INTERMIXED_SHARE
         for reach in (0, 1)

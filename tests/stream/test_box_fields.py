@@ -33,6 +33,7 @@ def in_lanes(fields):
 
 
 BAD_FIXES = [record._replace(lat=41.7) for record in lanes(6, 1)[:10]]
+NEXT_YEAR = list(passes(6 * LANE, seed=1))
 HARVESTS = {
     "ten bad fixes": (lanes(0, 6) + BAD_FIXES + lanes(6, 4), {"North": 10}),
     "a blank name": (
@@ -61,7 +62,8 @@ HARVESTS = {
         lanes(0, 4) + lanes(4, 6, lat=41.62),
         {"North 1": 4, "North 2": 6},
     ),
-    "a new land, by name": (lanes(0, 4) + lanes(47, 2), {"North": 6}),
+    "a new land, by name": (lanes(0, 4) + lanes(14, 2), {"North": 6}),
+    "a land too far for its name": (lanes(0, 4) + lanes(47, 2), {"North 1": 4, "North 2": 2}),
     "a new land, once they meet": (
         lanes(0, 2, field=None) + lanes(14, 2, field=None) + lanes(2, 12, 2000, field=None),
         {"Field": 16},
@@ -79,7 +81,7 @@ HARVESTS = {
     "a clock that was reset": (lanes(0, 4) + lanes(4, 4, 946_684_800 - START_S), {"North": 8}),
     "next year": (lanes(0, 8) + lanes(0, 4, YEAR_S), {"North 2024": 8, "North 2025": 4}),
     "next year, with no dates": (
-        undated(lanes(0, 8) + lanes(0, 6, 5000)),
+        undated([*lanes(0, 8), *(r._replace(time_s=r.time_s + 5000) for r in NEXT_YEAR)]),
         {"North 1": 8, "North 2": 6},
     ),
 }

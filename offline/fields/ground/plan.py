@@ -22,8 +22,13 @@ from .years import given_years, year_warnings
 _WARNED_SHARE = 0.1
 """A lap around a boundary that is drawn tightly, or a trickle on the road, is less of a field."""
 _LEFT_OUT = (
-    (Reason.OUTSIDE_BOUNDARY, Reason.OUTSIDE_BOUNDARY, "outside every boundary", "add its polygon"),
-    (Reason.ROAD, Reason.STRAY, "off every field", "give --boundaries"),
+    (
+        Reason.OUTSIDE_BOUNDARY,
+        Reason.OUTSIDE_BOUNDARY,
+        "outside every boundary",
+        "add its polygon to the boundaries",
+    ),
+    (Reason.ROAD, Reason.STRAY, "off every field", "outline it in a `field` edit"),
 )
 
 

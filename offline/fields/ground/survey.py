@@ -6,9 +6,6 @@ import pandas as pd
 from ....stream.arrays import Indices
 from ....stream.fields.naming import field_name
 from ....stream.fields.survey import COLUMNS, Label, Survey, numbered_by_runs, survey_patches
-from ....stream.fields.survey import Patches as Patches
-from ....stream.fields.survey import State as State
-from ....stream.fields.survey import merged as merged
 from ...model.dates import days_since_1970
 from ...model.harvest import numbers
 from ..columns import files, texts

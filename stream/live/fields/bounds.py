@@ -3,12 +3,14 @@
 import numpy as np
 
 from ...arrays import Flags
+from ...fields.groups import connected, rows_by
+from ...fields.survey import LEAP_M
 from ...geo import offsets_m
 from .field import Field
 from .rows import Rows
 
-_LEAP_M = 100.0
-"""No harvester gets this far from one record to the next."""
+_MAX_BOUNDS_M2 = 25e6
+"""A square of 5 km bounds a map's memory. What is cut beyond it starts another field."""
 
 
 def by_place(rows: Rows) -> list[Rows]:
@@ -17,13 +19,10 @@ def by_place(rows: Rows) -> list[Rows]:
         return []
     east_m, north_m = offsets_m(rows["lon"], rows["lat"], rows["lon"][0], rows["lat"][0])
     place = east_m + 1j * north_m
-    if np.abs(np.diff(place)).max(initial=0) < _LEAP_M:
+    if np.abs(np.diff(place)).max(initial=0) < LEAP_M:
         return [rows]
-    close = np.abs(place - place[:, None]) < _LEAP_M
-    group = np.arange(len(rows))
-    while ((lowest := np.where(close, group, len(rows)).min(axis=1)) != group).any():
-        group = lowest[lowest]
-    return [rows[group == number] for number in np.unique(group)]
+    close = np.nonzero(np.abs(place - place[:, None]) < LEAP_M)
+    return [rows[own] for own in rows_by(connected(len(rows), close[0], close[1]))]
 
 
 def bounds_of(field: Field, rows: Rows) -> list[float]:
@@ -38,13 +37,19 @@ def within(field: Field, rows: Rows, margin_m: float) -> Flags:
     return beyond_m < margin_m
 
 
-def bounds_meet(field: Field, other: Field, margin_m: float) -> bool:
-    shift_m = [*offsets_m(other.lon, other.lat, field.lon, field.lat)] * 2
-    return overlap(field.bounds_m, np.add(other.bounds_m, shift_m).tolist(), margin_m)
+def shifted_bounds(field: Field, origin: Field) -> list[float]:
+    """A field's bounds, measured from where another was begun."""
+    shift_m = [*offsets_m(field.lon, field.lat, origin.lon, origin.lat)] * 2
+    return np.add(field.bounds_m, shift_m).tolist()
 
 
-def overlap(one: list[float], other: list[float], margin_m: float) -> bool:
-    return all(max(one[at] - other[at + 2], other[at] - one[at + 2]) < margin_m for at in (0, 1))
+def gap_m(one: list[float], other: list[float]) -> float:
+    return max(max(one[at] - other[at + 2], other[at] - one[at + 2]) for at in (0, 1))
+
+
+def fits_one_map(field: Field, bounds_m: list[float]) -> bool:
+    west, south, east, north = union(field.bounds_m, bounds_m)
+    return (east - west) * (north - south) <= _MAX_BOUNDS_M2
 
 
 def union(one: list[float], other: list[float]) -> list[float]:

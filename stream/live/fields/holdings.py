@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Mapping
 import numpy as np
 
 from ...arrays import Flags
+from ...fields.lattice import Keys
 from ...journal.statements import Stated
-from .cells import Cells
 from .lifecycle import FieldEvent
 from .restating import as_stated, has_labels
 from .rows import Rows, Stretch, is_cutting, join
@@ -55,7 +55,7 @@ class Holdings:
         self._store.delete(id)
         self._report(id, None)
 
-    def cut_cells(self, id: int) -> Cells:
+    def cut_cells(self, id: int) -> Keys:
         return self._store.cut_cells(id)
 
     def _labelled(self, block: Block) -> Iterator[Stretch]:

@@ -11,7 +11,6 @@ import numpy as np
 
 from ...arrays import Flags
 from ...flags.filter import FilterSettings
-from ...geo import to_metres
 from ...journal.statements import (
     ShownName,
     Stated,
@@ -36,6 +35,7 @@ from .work import PIECE, FieldWork, draw_field
 
 _LEFT_READINGS = 1000
 """A field was left once this many readings were cut elsewhere."""
+_TIDYING = FieldEvent.REVISION_DUE, FieldEvent.PAUSED, FieldEvent.LEFT
 _BLOCKS_OF_NO_FIELD = 2_000
 """So many are kept: a long day at five records a second."""
 
@@ -69,7 +69,7 @@ class Mapper:
         self.states = self._life.states
         held = Holdings(store, self._stated, self._report, self._is_open)
         fields = {id: Field(**field) for id, (field, _) in saved.items()}
-        self.tracker = Tracker(fields, held, self._was_cut)
+        self.tracker = Tracker(fields, held)
         self.cut: set[int] = set()
         """The ids of the fields that have been cut. The caller clears it."""
         self.is_changed = True
@@ -147,8 +147,9 @@ class Mapper:
 
     def handle(self, id: int, event: FieldEvent) -> None:
         """Passes an event to a field's life cycle, unless the field is gone or is no field yet."""
-        if event in (FieldEvent.PAUSED, FieldEvent.LEFT) and self._has_work(id, event):
-            self.tracker.tidy(self.tracker.fields[id])
+        if event in _TIDYING and self._has_work(id, event):
+            self.tracker.tidy(self.tracker.fields[id], is_left=event is FieldEvent.LEFT)
+            self.is_changed = True
         if (field := self.tracker.fields.get(id)) is None:
             return
         if event not in (FieldEvent.CUT, FieldEvent.DRIVEN) and not self._is_mapped(field):
@@ -359,13 +360,6 @@ class Mapper:
             if state.estimates.calibrations != self.calibration.gains.get(id, []):
                 records = self.tracker.fields[id].records
                 self._life.handle(id, FieldEvent.CALIBRATED, records, self._readings)
-
-    def _was_cut(self, field: Field, rows: Rows) -> Flags:
-        drawn = self.map_of(field.id)
-        if drawn is None:
-            return np.zeros(len(rows), bool)
-        x_m, y_m = to_metres(drawn.grid.epsg).transform(rows["lon"], rows["lat"])
-        return drawn.cut_share.ravel()[drawn.grid.pixel_of(x_m, y_m)] > 0.9
 
 
 def _has_firm_delays(field: Field, estimates: Estimates) -> bool:

@@ -19,11 +19,11 @@ from ...arrays import Flags, Indices, ranges
 from ...corrections.gains.levelling import MAX_DAYS, NIGHT_S
 from ...corrections.passes.strips import REACH_HEADERS
 from ...corrections.passes.widths import NARROWEST_HEADER_M
+from ...fields.lattice import sorted_cells
 from ...fields.stated import full_width_m
 from ...geo import utm_epsg
-from .cells import TRACK, distinct
 from .rows import BLOCK_RECORDS, Track
-from .store import Block, Store, TrackTally
+from .store import TRACK, Block, Store, TrackTally
 
 _MOST_RECORDS = 40_000
 """Bounds a piece of a fast log, before its records are averaged."""
@@ -216,7 +216,8 @@ class Layout:
             width_m *= REACH_HEADERS
         cells, owner, counts = self._cells
         in_core: Flags = np.bincount(core, minlength=len(self.blocks)) > 0
-        near = distinct(TRACK.around(cells[in_core[owner]], disc_m or max(width_m, TRACK.height_m)))
+        reach = max(math.ceil((disc_m or width_m) / TRACK.size_m - 0.1), 1)
+        near = sorted_cells(TRACK.neighbours(sorted_cells(cells[in_core[owner]]), reach))
         first, end = cells.searchsorted(near), cells.searchsorted(near, "right")
         need = np.bincount(owner[ranges(first, end - first)[1]], minlength=len(counts))
         need = need / np.maximum(counts, 1)

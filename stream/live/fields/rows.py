@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...arrays import Flags
+from ...fields.naming import field_name
 from ...inputs.columns.units import DAY_S, EARLIEST_S, LATEST_S
-from ...names import field_name
 from ...reasons import Reason
 from ...record import MoistureBasis, Record
 

@@ -18,10 +18,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...corrections.windows import changes, median_of
+from ...fields.lattice import FINE, Keys, Lattice, sorted_cells
 from ...inputs.columns.units import DAY_S
 from ...limits import is_plausible_width
 from ...reasons import Reason
-from .cells import GROUND, TRACK, Cells, distinct
 from .drawing import SUMS
 from .rows import BLOCK_RECORDS, ROW, Rows, Stretch, Track, is_cutting, join
 
@@ -30,7 +30,9 @@ NO_FIELD = 0
 """Holds the latest rows of no field, since a stated width can yet make readings of them."""
 DRAFT = 0
 """The stamp of a block that was corrected among a few neighbours only."""
-_FORMAT = f"4 {ROW.descr} {SUMS.descr}"
+TRACK = Lattice(10.0)
+"""Its cells are fine enough to tell a block's next pass from the third."""
+_FORMAT = f"5 {ROW.descr} {SUMS.descr}"
 _LONGEST_INTERVAL_S = 5.0
 _PRAGMAS = """
 PRAGMA locking_mode = EXCLUSIVE; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;
@@ -200,10 +202,10 @@ class Store:
         """By block, the cells of `TRACK` that the header ran over."""
         return dict(self._of_field("id, cells", "ground", field))
 
-    def cut_cells(self, field: int) -> Cells:
-        """The cells of `GROUND` that hold a reading, sorted."""
+    def cut_cells(self, field: int) -> Keys:
+        """The cells of `FINE` that hold a reading, sorted."""
         found = self._of_field("cut_cells", "ground", field)
-        return distinct(np.frombuffer(b"".join(cells for (cells,) in found), np.int64))
+        return sorted_cells(np.frombuffer(b"".join(cells for (cells,) in found), np.int64))
 
     def pixels(self, field: int) -> list[tuple[int, float | None, bytes]]:
         """The track, the time and the `SUMS` of each block that has been corrected."""
@@ -303,8 +305,10 @@ class Store:
         query = f"INSERT INTO blocks VALUES ({values}) ON CONFLICT (id) DO UPDATE SET ({names})"
         cursor = self._db.execute(f"{query} = ({values[3:]})", (*block, *block[1:]))
         id = block.id or cursor.lastrowid
-        cells = distinct(TRACK.cell_of(rows)[rows["live"] != Reason.HEADER_UP]).tobytes()
-        cut_cells = distinct(GROUND.cell_of(rows)[cutting]).tobytes()
+        cells = sorted_cells(
+            TRACK.keys(rows["lon"], rows["lat"])[rows["live"] != Reason.HEADER_UP]
+        ).tobytes()
+        cut_cells = sorted_cells(FINE.keys(rows["lon"], rows["lat"])[cutting]).tobytes()
         self._db.execute("REPLACE INTO ground VALUES (?, ?, ?)", (id, cells, cut_cells))
         self._db.execute("REPLACE INTO rows VALUES (?, ?)", (id, rows.tobytes()))
 
