@@ -111,7 +111,7 @@ def _write_part(
 
     with staged_whole(task.store.maps / folder, FIELD_OWNER, task.store.work, tell) as stage:
         path, table = stage / f"records.{output.format}", records_table(cleaned, units)
-        jobs = partial(write_map_and_report, stage), partial(write_records, path, table)
+        jobs = partial(write_map_and_report, stage), partial(write_records, path, table, threads)
         state, _ = side_by_side(*jobs, threads)
         (stage / FIELD_STATE).write_bytes(msgspec.json.encode(state))
     return state

@@ -15,12 +15,18 @@ def enter_tickets(
     A file that keeps the name of an earlier one, and half of its masses, is that file corrected:
     a row that it now lacks is withdrawn. Otherwise the name is only being used again.
     """
+    # A load's name comes again next season, so it is for the year of the logs that it came with.
+    year = years[0] if len(set(years)) == 1 else None
+    loads = [
+        load._replace(year=load.year or year) if load.start_s is None else load
+        for load in weights.loads
+    ]
     new = Tickets(
         file,
         [KeptTotal(row.as_json(), [row.year] if row.year else [*years]) for row in weights.totals],
-        [load.as_json() for load in weights.loads],
+        [load.as_json() for load in loads],
     )
-    masses, keys = set(_masses(new)), {load.key for load in weights.loads}
+    masses, keys = set(_masses(new)), {load.key for load in loads}
     kept, corrected = [], []
     for old in index.weighed:
         if (

@@ -15,6 +15,7 @@ from ..batch.runner import Batch
 from ..batch.workers import Progress
 from ..cleaning.settings import CleanSettings
 from ..finalizing.opening import open_batch
+from ..outputs.reports.links import link_from_season
 from ..outputs.staging import refuse_foreign, staged
 from ..readers.sources import Inputs
 from . import ranking
@@ -81,6 +82,7 @@ def validate(
         answer, tables = _gather(results)
         found = Validation(out / REPORT, answer, results, tables, failures, notes)
         write_results(found, stage)
+    link_from_season(out)
     return found
 
 
