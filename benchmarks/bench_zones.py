@@ -115,7 +115,7 @@ def unrelated_years(folder):
     for field in range(20):
         for year in range(2 + field % 3):
             scenario = Scenario(
-                seed=52_000 + 10 * field + year,
+                seed=61_000 + 10 * field + year,
                 hectares=6 + field % 5,
                 irregular=False,
                 field=f"field {field}",
@@ -131,7 +131,7 @@ def unrelated_years(folder):
 
 def made_up_maps():
     """Fields of 20 ha, with patches from about 50 to 300 m across."""
-    rng = np.random.default_rng(8_300)
+    rng = np.random.default_rng(9_400)
     for repeating in (0.0, 0.45):
         shares = []
         for count in (2, 3, 5):

@@ -5,8 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from ..outputs.records import iso_times
-from ..outputs.shapefile import write_points
+from ..outputs.records import iso_times, write_points
 from ..outputs.summary import Summary
 from ..outputs.units import Units
 

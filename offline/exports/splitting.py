@@ -1,6 +1,5 @@
 """What `--by` splits a field by: a logged column, or polygons such as soil types."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -77,7 +76,7 @@ def parts_by_overlay(mapped: Mapped, overlay: Overlay) -> list[Part]:
     return adding_up(mapped, labels.tolist(), np.append(label_of, len(labels))[holder], area, mass)
 
 
-def _naming_column(values: dict[str, Sequence[Any]]) -> str | None:
+def _naming_column(values: dict[str, list[Any]]) -> str | None:
     """Prefer an attribute that differs between polygons, then a usual name, then text."""
 
     def rank(name: str) -> tuple[bool, int, bool]:

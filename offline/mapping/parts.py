@@ -67,7 +67,7 @@ def parts_by_column(mapped: Mapped, column: str) -> list[Part]:
         area = map_mass = cutting.astype(float)
 
     def total(per_record: Floats) -> Floats:
-        return np.bincount(part, per_record, len(labels) + 1)
+        return np.bincount(part, per_record, len(labels) + 1).astype(float)
 
     kept_area, kept_mass = total(area * kept), total(np.where(kept, area * mapped.yield_kg_ha, 0))
     # A part whose records were all removed has only the map to go by.
@@ -117,7 +117,7 @@ def _nearest_ground(mapped: Mapped, records: Indices) -> tuple[Floats, Floats]:
 
     def by_record(raster: Floats) -> Floats:
         cells = raster.repeat(side, axis=0).repeat(side, axis=1)
-        return np.bincount(owner, cells.ravel(), len(field.x_m))
+        return np.bincount(owner, cells.ravel(), len(field.x_m)).astype(float)
 
     return by_record(made.cut_share), by_record(made.cut_share * map_yields(made))
 
