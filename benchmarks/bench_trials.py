@@ -36,7 +36,9 @@ LOGS = (
 PRICES_PER_T = (400, 200, 200, 200, 180, 220, 400, 400)
 """Dollars for the crop of each log."""
 LAYOUTS = ("randomised blocks", "alternating strips", "checkerboard")
-DUMMIES, WITH_EFFECT, RESPONSES, NARROW = 200, 64, 360, 64
+DUMMIES, WITH_EFFECT, RESPONSES, NARROW = 200, 32, 192, 40
+WITH_HISTORY = 206
+"""A few designs on this small field get no interval, which leaves about 200."""
 EFFECTS = (0.03, 0.05)
 OFF_M = 2.0
 CHECK_LOSS = 0.35
@@ -241,7 +243,7 @@ def response_trials(logs, random, count=RESPONSES):
     return pd.DataFrame(rows)
 
 
-def history_trials(years, random, count=DUMMIES):
+def history_trials(years, random, count=WITH_HISTORY):
     """Make a row for each dummy design, on each harvest that has three or more before it."""
     rows = []
     maps = [FieldMap("", None, own.field.year, "", own.map) for own in years]
@@ -344,8 +346,8 @@ def measure():
     if not DATA.exists():
         yield Figure("Trials", "skipped: the data folder is absent")
         return
-    logs, random = real_logs(), np.random.default_rng(SEED)
-    yield from effect_figures(effect_trials(logs, random))
-    yield from check_figures(check_trials(logs, random))
-    yield from response_figures(response_trials(logs, random))
-    yield from history_figures(history_trials(interim_years(), random))
+    logs, randoms = real_logs(), [np.random.default_rng(SEED + n) for n in range(4)]
+    yield from effect_figures(effect_trials(logs, randoms[1]))
+    yield from check_figures(check_trials(logs, randoms[3]))
+    yield from response_figures(response_trials(logs, randoms[2]))
+    yield from history_figures(history_trials(interim_years(), randoms[0]))
