@@ -72,6 +72,9 @@ def sampled(loaded: LoadedPiece) -> Sampled:
         for name in COLUMNS
         if name in (ROW.names or ()) and not np.isnan(rows[name]).all()
     }
+    if "time_s" not in columns and "interval_s" in columns and len(names) > 1:
+        # Which of two machines cut first is judged by the time since each began, in any piece.
+        columns["time_s"] = rows["rank"] * median_of(columns["interval_s"])
     starts = np.ones(len(rows), bool)
     if is_averaged := max(loaded.piece.strides) > 1:
         place = np.arange(len(rows)) - (np.cumsum(sizes) - sizes)[block]

@@ -23,7 +23,8 @@ def level(
         area_m2[place] += piece.area_m2
         if piece.seams and piece.seams[0]:
             seams = Seams._make(map(np.array, piece.seams))
-            parts.append(seams._replace(sensors=place[seams.sensors]))
+            passes = seams.passes + (parts[-1].passes.max() + 1 if parts else 0)
+            parts.append(seams._replace(sensors=place[seams.sensors], passes=passes))
     if not parts:
         return [1.0] * len(days), []
     machine = np.unique([day.machine for day in days], return_inverse=True)[1]
