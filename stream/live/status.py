@@ -97,7 +97,7 @@ class Status:
             now_kg_ha /= field["gain"].get(record.machine or field["name"], 1.0)
         return {
             "state": self._state,
-            "field": field | {"now_kg_ha": now_kg_ha, "machines_m": []},
+            "field": field | {"now_kg_ha": now_kg_ha},
             "fields": fields,
             "machines": self._machines,
             "peers": self.peer_contacts(),

@@ -156,8 +156,8 @@ def test_without_corrections_no_yield_on_the_map_is_changed(tmp_path, monkeypatc
     simulate(scenario).write_csv(tmp_path / "log.csv")
     correct_piece, ratios = work.correct_piece, []
 
-    def watched(loaded, settings):
-        result, rows = correct_piece(loaded, settings), loaded.rows
+    def watched(loaded, *rest):
+        result, rows = correct_piece(loaded, *rest), loaded.rows
         ratios.extend((rows["corrected_kg_ha"] / rows["yield_kg_ha"].clip(1))[rows["reason"] == 0])
         return result
 

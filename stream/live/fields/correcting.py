@@ -12,7 +12,7 @@ from ...corrections.passes.seams import Seams, measure_seams
 from ...corrections.passes.support import find_support
 from ...corrections.pipeline import correct
 from ...corrections.settings import CorrectionSettings
-from ...corrections.windows import changes, median_of
+from ...corrections.windows import changes, median_of, running_mean, spread_of
 from ...geo import to_metres
 from ...grid import PIXEL_M
 from ...reasons import Reason
@@ -21,6 +21,8 @@ from .pieces import FieldPiece, MachineDay
 from .rows import ROW, Rows, Track, is_cutting
 
 _PAUSE_S = 5.0
+_NOISE_LAG_M, _LEAST_NOISE_PAIRS = 30.0, 50
+"""Errors that last for less than this distance count as noise, if so many pairs show them."""
 _SAME_PLACE_M = 0.8
 """Degrees cut to five decimals move a position by up to this."""
 _COPY_SHARE = 0.8
@@ -57,7 +59,8 @@ class PieceFindings(NamedTuple):
     area_m2: list[float]
     """The ground cut on each of the `days`."""
     seams: list[list]
-    """The columns of `Seams`, whose sensors are places in `days`."""
+    """The columns of `Seams`, whose sensors are places in `days`. Empty if not asked for."""
+    noise_share: float | None
     width_m: float | None
     is_width_logged: bool
 
@@ -98,7 +101,7 @@ def sampled(loaded: LoadedPiece) -> Sampled:
 
 
 def correct_piece(
-    loaded: LoadedPiece, settings: CorrectionSettings
+    loaded: LoadedPiece, settings: CorrectionSettings, wants_seams: bool
 ) -> tuple[dict[int, bytes], PieceFindings]:
     """Writes the results into the rows. Returns the `SUMS` of each core block, by its id."""
     piece, rows = loaded.piece, loaded.rows
@@ -108,7 +111,7 @@ def correct_piece(
     rows["corrected_kg_ha"] = rows["sensed_kg_s"] = np.nan
     rows["cut_m2"] = rows["is_mapped"] = 0
     if corrected is None:
-        return {}, PieceFindings([], [], [], None, False)
+        return {}, PieceFindings([], [], [], None, None, False)
     track = corrected.track
     block, mapped = block[track.record], _for_the_map(corrected)
     sensed_kg_s = corrected.flow.yield_kg_ha * track.speed_m_s * corrected.widths.logged_m / 10_000
@@ -132,7 +135,8 @@ def correct_piece(
     findings = PieceFindings(
         days,
         np.bincount(day, cut_m2 * in_core, len(days)).tolist(),
-        [column.tolist() for column in _core_seams(corrected, day, in_core)],
+        [column.tolist() for column in _core_seams(corrected, day, in_core)] if wants_seams else [],
+        _noise_share(corrected),
         median_of(corrected.widths.full_m),
         "width_m" not in corrected.widths.thresholds,
     )
@@ -140,6 +144,23 @@ def correct_piece(
         each.id: sums[edges[at] : edges[at + 1]].tobytes() for at, each in enumerate(piece.blocks)
     }
     return by_block, findings
+
+
+def _noise_share(corrected: Corrected) -> float | None:
+    """Estimates the share of the variance between pixels that is the sensor's noise.
+
+    A pass's departure from its two neighbours holds little of the crop. Its change along the pass
+    also leaves out what is constant there, such as a treated strip or another machine's gain.
+    """
+    along_m, kept = corrected.track.along_m, corrected.kept
+    smooth = running_mean(along_m, corrected.relative_yield(kept), PIXEL_M / 2, kept)
+    smooth[~kept] = np.nan
+    departure = smooth - corrected.abeam.beside(smooth).mean(axis=1)
+    change = departure.take(np.searchsorted(along_m, along_m + _NOISE_LAG_M), mode="clip") - departure
+    if np.count_nonzero(np.isfinite(change)) < _LEAST_NOISE_PAIRS:
+        return None
+    # A departure has 1.5 times the noise's variance, and a change of it twice that.
+    return float(spread_of(change) ** 2 / 3 / max(np.nanvar(smooth), 1e-12))
 
 
 def _core_seams(corrected: Corrected, day: Indices, in_core: Flags) -> Seams:

@@ -4,6 +4,7 @@ It is a weighted mean of the kept footprints in and around each pixel. `finalize
 which needs a compiler and all of the field's records at once.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,9 +25,11 @@ SUMS = np.dtype(
 kept grain. The last two count records."""
 Sums = NDArray[Any]
 
-_NEIGHBOUR_WEIGHT = 0.25
-"""Side weight of the smoothing kernel. That is a blur of 6 m, about the length over which a combine
-mixes its grain, so it takes out noise and little of what the sensor could resolve."""
+USUAL_NOISE_SHARE = 0.12
+"""The share of the yields' variance that is noise, until a field has shown its own."""
+_LEAST_BLUR, _BLUR_PER_NOISE, _MOST_BLUR = 0.1, 2.5, 2.0
+"""The smoothing kernel's variance, in square pixels, grows with the ratio of noise to signal.
+These values follow how much `finalize`'s kriging smooths real logs."""
 _HALF_WEIGHT_M2 = 15.0
 """A pixel with this much kept ground, about one footprint, has half the weight of a full one.
 Errors run along a pass, so more records in a pixel tell little more,
@@ -45,7 +48,7 @@ class FieldMap(NamedTuple):
     totals: dict[str, Any]
 
 
-def draw(sums: Sums, epsg: int) -> FieldMap | None:
+def draw(sums: Sums, epsg: int, noise_share: float) -> FieldMap | None:
     """Draws the map and adds up its totals. Returns `None` if no record was kept."""
     if not sums["kept_m2"].any():
         return None
@@ -68,7 +71,7 @@ def draw(sums: Sums, epsg: int) -> FieldMap | None:
     harvested = cut_share > 0
     if not harvested.any():
         return None
-    yield_kg_ha = _smoothed(kept_kg, kept_m2, harvested)
+    yield_kg_ha = _smoothed(kept_kg, kept_m2, harvested, noise_share)
     area_ha = float(cut_share.sum()) * PIXEL_HA
     mean_kg_ha = float(np.average(yield_kg_ha[harvested], weights=cut_share[harvested]))
     removed = int(sums["removed"].sum())
@@ -82,12 +85,16 @@ def draw(sums: Sums, epsg: int) -> FieldMap | None:
     return FieldMap(grid, *bands, totals)  # pyright: ignore[reportCallIssue]
 
 
-def _smoothed(kg: Floats, m2: Floats, wanted: Flags) -> Floats:
-    """Returns kg/ha: Σ k·w·y / Σ k·w over nine pixels, for the kernel k and their mean yields y."""
+def _smoothed(kg: Floats, m2: Floats, wanted: Flags, noise_share: float) -> Floats:
+    """Returns kg/ha: Σ k·w·y / Σ k·w for the kernel k, and the pixels' weights w and mean yields y."""
     weight = m2 / (m2 + _HALF_WEIGHT_M2)
-    total, weight = (
-        _blurred(each, _NEIGHBOUR_WEIGHT) for each in (weight * kg / np.maximum(m2, 1e-9), weight)
-    )
+    total = weight * kg / np.maximum(m2, 1e-9)
+    blur = min(_LEAST_BLUR + _BLUR_PER_NOISE * noise_share / max(1 - noise_share, 0.1), _MOST_BLUR)
+    # A round with the side weight s adds the variance 2s / (1 + 2s), which is best kept below ½.
+    rounds = math.ceil(2 * blur)
+    side = blur / (rounds - blur) / 2
+    for _ in range(rounds):
+        total, weight = _blurred(total, side), _blurred(weight, side)
     known = wanted & (weight > 0)
     kg_m2 = np.where(known, total / np.maximum(weight, 1e-300), 0)
     for _ in range(_FILL_PIXELS):

@@ -7,6 +7,7 @@ import numpy as np
 
 from ...arrays import Floats
 from ...corrections.gains.calibration import SensorGain, record_gains
+from .drawing import USUAL_NOISE_SHARE
 from .pieces import MachineDay, day_place
 
 DelayOrigin = Literal["this field", "last field", "first passes"]
@@ -52,6 +53,7 @@ class Estimates:
     """For each of the `days`, the gain that weighed loads show. It replaces the level."""
     cut_m2: float = 0.0
     """The sum of the records' footprints at the last revision."""
+    noise_share: float = USUAL_NOISE_SHARE
     width_m: float | None = None
     is_width_logged: bool = True
     totals: dict[str, Any] = field(default_factory=dict)

@@ -15,9 +15,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import Flags, Indices, ranges
+from ...arrays import Flags, Floats, Indices, ranges
 from ...corrections.gains.levelling import MAX_DAYS, NIGHT_S
-from ...corrections.passes.strips import REACH_HEADERS
 from ...corrections.passes.widths import NARROWEST_HEADER_M
 from ...fields.lattice import sorted_cells
 from ...fields.stated import full_width_m
@@ -25,7 +24,7 @@ from ...geo import utm_epsg
 from .rows import BLOCK_RECORDS, Track
 from .store import TRACK, Block, Store, TrackTally
 
-_MOST_RECORDS = 40_000
+_MOST_RECORDS = 60_000
 """Bounds a piece of a fast log, before its records are averaged."""
 _CORE_SHARE = 0.65
 """A core fills this share of the largest piece, which leaves room for its margin."""
@@ -134,6 +133,10 @@ class Layout:
     def is_among_newest(self, block: Block, count: int) -> bool:
         return block.place > self._by_track[block.track][-1].place - count
 
+    def fits(self, size: PieceSize) -> bool:
+        """Whether one piece can hold the whole field."""
+        return self._sampling(size)[1].sum() <= size.most
+
     def pieces(
         self, size: PieceSize, places: Collection[int] | None = None, disc_m: float | None = None
     ) -> Iterator[FieldPiece]:
@@ -141,11 +144,7 @@ class Layout:
 
         The margin is what the corrections need, or else every block within `disc_m`.
         """
-        sizes = np.array([block.size for block in self.blocks], np.float64)
-        strides = np.array(
-            [max(round(1 / (self._interval_s[b.track] * size.rate_hz)), 1) for b in self.blocks]
-        )
-        cost = sizes * np.maximum(1 / strides, size.most / _MOST_RECORDS)
+        strides, cost = self._sampling(size)
         wanted = self._driven if places is None else self._driven[np.isin(self._driven, [*places])]
 
         def piece_of(core: Indices, chosen: Indices) -> FieldPiece:
@@ -179,10 +178,17 @@ class Layout:
             yield piece_of(wanted, self._driven)
             return
         # By readings, so that the turns and road travel that a field may hold move no cut.
-        filled = np.cumsum((cost * [block.readings for block in self.blocks] / sizes)[wanted])
+        filled = np.cumsum((cost * [block.readings / block.size for block in self.blocks])[wanted])
         cuts = np.flatnonzero(np.diff(filled // (_CORE_SHARE * size.most))) + 1
         for core in np.split(wanted, cuts):
             yield from with_margins(core)
+
+    def _sampling(self, size: PieceSize) -> tuple[Indices, Floats]:
+        """For each block, the records in a sample, and the samples that it counts as."""
+        intervals_s = np.array([self._interval_s[block.track] for block in self.blocks])
+        strides = np.rint(1 / (intervals_s * size.rate_hz)).clip(1).astype(np.intp)
+        sizes = [block.size for block in self.blocks]
+        return strides, sizes * np.maximum(1 / strides, size.most / _MOST_RECORDS)
 
     @cached_property
     def _driven(self) -> Indices:
@@ -211,9 +217,6 @@ class Layout:
         """The core, followed by the blocks that it needs around it, the most needed first."""
         width_m = max((each for each in self.headers_m.values() if each > 0), default=0)
         width_m = width_m if width_m >= NARROWEST_HEADER_M else _WIDE_HEADER_M
-        if len(self.days) > 1:
-            # A seam may span a missing pass, and the pass beyond it needs its own neighbour.
-            width_m *= REACH_HEADERS
         cells, owner, counts = self._cells
         in_core: Flags = np.bincount(core, minlength=len(self.blocks)) > 0
         reach = max(math.ceil((disc_m or width_m) / TRACK.size_m - 0.1), 1)

@@ -254,6 +254,7 @@ class Store:
         query = "DELETE FROM pixels WHERE block IN (SELECT id FROM blocks WHERE field = ?)"
         self._db.execute(query, (field,))
         self._db.execute("UPDATE blocks SET stamp = NULL WHERE field = ?", (field,))
+        self._db.execute("DELETE FROM pieces WHERE field = ?", (field,))
 
     def finding(self, field: int, key: int) -> Any:
         """What was found in the piece with this key, or `None`."""

@@ -35,6 +35,8 @@ PIECE = PieceSize(8_000, 16_000, rate_hz=5)
 takes up to a kilobyte while it is corrected, so the largest piece bounds the box's memory."""
 _DELAY_PIECE = PIECE._replace(rate_hz=1)
 """A delay needs many adjoining passes, and no more than a sample a second."""
+_LEVELLING_RATES_HZ = 2, 1, 1 / 2, 1 / 3, 1 / 4
+"""A large field is averaged until one piece holds it, but no further than to about a pixel."""
 _DRAFT_PIECE = PieceSize(1_000, 4_000, rate_hz=5)
 _SETTLED_PIECE = PieceSize(0, 30_000, rate_hz=np.inf)
 _NEWEST_BLOCKS = 8
@@ -102,27 +104,26 @@ class FieldWork:
         layout, store, id = self.layout, self.store, self.field.id
         machines = {block.track: layout.machines[block.track] for block in layout.blocks}
         estimates = Estimates(layout.epsg, delays, machines, layout.days)
-        settings = {machine: delay.seconds for machine, delay in delays.items() if delay.seconds}
-        if is_moved := before.epsg != estimates.epsg:
+        if before.epsg != estimates.epsg:
             store.clear_pixels(id)
-        pieces = [
-            (piece, self._key(piece, estimates.epsg, sorted(settings.items())))
-            for piece in layout.pieces(PIECE)
-        ]
-        due = [
-            (piece, key)
-            for piece, key in pieces
-            if is_moved
-            or any(block.stamp != key for block, _ in piece.core_rows())
-            or not store.finding(id, key)
-        ]
-        for (_, key), findings in zip(due, self._correct(due, estimates), strict=True):
-            store.put_finding(id, key, findings)
+        # Gains are found where the pieces are large, so that a seam is seen with its surroundings.
+        sizes = [PIECE._replace(rate_hz=rate_hz) for rate_hz in _LEVELLING_RATES_HZ]
+        size = next(filter(layout.fits, sizes), sizes[-1])
+        is_levelled = self.corrects and len(layout.days) > 1
+        is_whole = is_levelled and layout.fits(PIECE)
+        findings = self._findings(PIECE, estimates, is_whole, is_stored=True)
+        seams = findings if is_whole else []
+        if is_levelled and not is_whole:
+            seams = self._findings(size, estimates, wants_seams=True, is_stored=False)
         store.keep_findings(id, self._keys)
-        findings = [PieceFindings(*store.finding(id, key)) for _, key in pieces]
-        levels, steps = level(layout.days, findings if self.corrects else [])
-        cut_m2 = sum(sum(piece.area_m2) for piece in findings)
-        return _with_width(replace(estimates, levels=levels, steps=steps, cut_m2=cut_m2), findings)
+        levels, steps = level(layout.days, seams)
+        areas_m2 = [sum(piece.area_m2) for piece in findings]
+        estimates = replace(estimates, levels=levels, steps=steps, cut_m2=sum(areas_m2))
+        noisy = [(p.noise_share, m2) for p, m2 in zip(findings, areas_m2, strict=True) if m2]
+        if known := [(share, m2) for share, m2 in noisy if share is not None]:
+            shares, weights = zip(*known, strict=True)
+            estimates = replace(estimates, noise_share=float(np.average(shares, weights=weights)))
+        return _with_width(estimates, findings)
 
     def settle(
         self, estimates: Estimates, rule: FilterSettings, filled: FilledGround | None
@@ -194,8 +195,33 @@ class FieldWork:
             self.field.crop,
         )
 
+    def _findings(
+        self, size: PieceSize, estimates: Estimates, wants_seams: bool, is_stored: bool
+    ) -> list[PieceFindings]:
+        """Corrects the field's pieces, except those whose results are there already."""
+        store, id = self.store, self.field.id
+        delays_s = sorted((name, d.seconds) for name, d in estimates.delays.items() if d.seconds)
+        pieces = [
+            (piece, self._key(piece, estimates.epsg, (delays_s, wants_seams)))
+            for piece in self.layout.pieces(size)
+        ]
+        due = [
+            (piece, key)
+            for piece, key in pieces
+            if store.finding(id, key) is None
+            or (is_stored and any(block.stamp != key for block, _ in piece.core_rows()))
+        ]
+        done = self._correct(due, estimates, wants_seams, is_stored)
+        for (_, key), findings in zip(due, done, strict=True):
+            store.put_finding(id, key, findings)
+        return [PieceFindings(*store.finding(id, key)) for _, key in pieces]
+
     def _correct(
-        self, pieces: Iterable[tuple[FieldPiece, int]], estimates: Estimates
+        self,
+        pieces: Iterable[tuple[FieldPiece, int]],
+        estimates: Estimates,
+        wants_seams: bool = False,
+        is_stored: bool = True,
     ) -> Iterator[PieceFindings]:
         """Corrects each piece, and stores its core's results under the stamp that comes with it."""
         delays_s = {machine: delay.seconds for machine, delay in estimates.delays.items()}
@@ -203,9 +229,10 @@ class FieldWork:
         if self.corrects:
             settings = CorrectionSettings(delay_s={EVERY_MACHINE: 0} | delays_s, skip=("machines",))
         jobs = ((self._load(piece, estimates.epsg), stamp) for piece, stamp in pieces)
-        done = _in_threads(lambda job: (*job, correct_piece(job[0], settings)), jobs, self.threads)
-        for loaded, stamp, (sums, findings) in done:
-            for block, own in loaded.piece.core_rows():
+        for loaded, stamp, (sums, findings) in _in_threads(
+            lambda job: (*job, correct_piece(job[0], settings, wants_seams)), jobs, self.threads
+        ):
+            for block, own in loaded.piece.core_rows() if is_stored else ():
                 self.store.put_rows(block, loaded.rows[own])
                 self.store.put_pixels(block, sums.get(block.id, b""), stamp)
             yield findings
@@ -219,7 +246,7 @@ def draw_field(store: Store, id: int, estimates: Estimates) -> FieldMap | None:
         day = [estimates.day_of(track, time_s) for track, time_s, _ in found]
         sizes = [len(own) // SUMS.itemsize for _, _, own in found]
         sums["kept_kg"] /= estimates.gains(np.repeat(day, sizes).astype(int), sums["sensed_kg_s"])
-    return draw(sums, estimates.epsg)
+    return draw(sums, estimates.epsg, estimates.noise_share)
 
 
 def _with_width(estimates: Estimates, findings: Iterable[PieceFindings]) -> Estimates:
