@@ -14,6 +14,7 @@ from ..inputs.pace import check_rate, paced
 from ..inputs.read_options import ReadOptions
 from ..inputs.rig import Rig
 from ..journal import Settings, is_journal
+from ..journal.carrying import StatementCarrier
 from ..journal.held import Held, Numbered, file_mark
 from ..journal.writer import JournalWriter
 from ..record import Record
@@ -60,7 +61,7 @@ def replay(
     settings = Settings(box=box_id(), filter=asdict(rule), options=given(rig, options))
     stop, session, outlet = stop or Event(), None, None
     with JournalWriter(journal, settings) as writer, ExitStack() as stack:
-        held = Held(writer.earlier)
+        held, statements = Held(writer.earlier), StatementCarrier(log, writer)
         for name, mark, items in files:
             if not is_journal(log):
                 items = in_order_driven(items, merges_machines=bool(rate))
@@ -72,10 +73,11 @@ def replay(
                 stack.enter_context(session.fields_kept(is_live=False))
             writer.change(source=source, mark=mark, source_records=None)
             before = session.counts["records"]
-            if not _play(numbered, rate, session, writer, stop):
+            if not _play(statements.noted(numbered), rate, session, writer, stop):
                 break
             writer.change(source_records=session.counts["records"] - before)
         assert session
+        statements.carry()
         stack.close()
         summary = session.finish()
         _check(outlet, verdicts)

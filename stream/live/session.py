@@ -122,7 +122,10 @@ class Session:
         last, reader = Settings(), JournalReader([])
         for block in reader.blocks(pieces):
             if isinstance(block, Settings):
-                last = block._replace(header=block.header or last.header)
+                last = block._replace(
+                    header=block.header or last.header,
+                    empty_share=block.empty_share or last.empty_share,
+                )
                 if block.settled:
                     self._judge.restore_flush()
             elif isinstance(block, list):
