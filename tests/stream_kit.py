@@ -155,10 +155,14 @@ class Box:
     def field(self):
         return self.status.snapshot()["field"]
 
+    def take(self, records):
+        """Journals and judges records, and gives the keeper no turn."""
+        self._session.take((record, None) for record in records)
+
     def cut(self, records):
         records = iter(records)
         while batch := list(islice(records, self._records_a_tick)):
-            self._session.take((record, None) for record in batch)
+            self.take(batch)
             self.wait(self._records_a_tick)
 
     def cut_in_time(self, records, rate=1, turn_s=120, pause_s=30):
@@ -172,15 +176,15 @@ class Box:
             step_s, last_s = min(max(step_s, 0), 600) / rate, record.time_s
             has_paused = since_cut_s <= pause_s < since_cut_s + step_s
             if has_paused or since_turn_s >= turn_s:
-                self._session.take(batch)
+                self.take(batch)
                 self.wait(since_turn_s)
                 batch, since_turn_s = [], 0.0
             if has_paused:
                 self.wait(pause_s)
-            batch.append((record, None))
+            batch.append(record)
             since_turn_s += step_s
             since_cut_s = since_cut_s + step_s if screen(record) else 0.0
-        self._session.take(batch)
+        self.take(batch)
         self.wait(since_turn_s)
 
     def wait(self, seconds):

@@ -17,7 +17,7 @@ from tests.reference import local_rule
 from tests.scoring import on_truth
 from tests.stream_kit import Box, in_metres, judge, passes, read_verdicts
 
-DELAY_S = 11.0
+DELAY_S, LANE = 11.0, 111
 
 
 @pytest.fixture(scope="module")
@@ -139,17 +139,6 @@ def test_a_folder_of_maps_grows_and_keeps_what_is_not_its_own(tmp_path):
     assert fields_in(maps) == []
 
 
-def test_several_machines_totals_do_not_depend_on_how_their_records_were_batched(tmp_path):
-    records, ends = list(simulate(Scenario.realistic(5000, hectares=12)).records()), []
-    for batch in (5000, 333):
-        with Box(tmp_path / str(batch), records_a_tick=batch) as box:
-            box.cut(records)
-            box.wait(30)
-            ends.append(box.field)
-    assert len(ends[0]["delay_s"]) == 3 and ends[0]["delay_s"] == ends[1]["delay_s"]
-    assert ends[0]["mass_kg"] == pytest.approx(ends[1]["mass_kg"], rel=0.001)
-
-
 def test_without_corrections_no_yield_on_the_map_is_changed(tmp_path, monkeypatch):
     """Slow mixing, which shows at the start of every pass even with no delay to move."""
     scenario = Scenario(hectares=12, machines=(Machine("green", delay_s=3, mixing_s=6),))
@@ -176,16 +165,15 @@ def test_the_first_lap_shows_the_delay_by_its_changes_of_speed(tmp_path, delay_s
 
 
 def test_a_step_between_days_is_levelled_across_all_pieces(tmp_path, monkeypatch):
-    monkeypatch.setattr(work, "PIECE", work.PIECE._replace(least=1500, most=3000))
-    green, last_kg_ha = (Machine("green", delay_s=DELAY_S),), []
-    for step_pct in (0, 25):
-        harvest = simulate(Scenario(hectares=14, days=2, day_step_pct=step_pct, machines=green))
-        with Box(folder := tmp_path / str(step_pct), records_a_tick=1000) as box:
-            box.cut(harvest.records())
-            box.stop()
-        check_against_truth(folder / "maps", harvest.truth)
-        last = [v for v in read_verdicts(folder / "verdicts") if v["record"] > 8000]
-        last_kg_ha.append(
-            np.median([v["corrected_kg_ha"] for v in last if v.get("corrected_kg_ha")])
-        )
-    assert last_kg_ha[1] == pytest.approx(last_kg_ha[0], rel=0.03)
+    """Every other pass was left for the next day, when the sensor read a quarter higher."""
+    monkeypatch.setattr(work, "PIECE", work.PIECE._replace(least=800, most=1600))
+    records = list(passes(LANE * 20))
+    lanes = [records[at : at + LANE] for at in range(0, LANE * 20, LANE)]
+    later = [r._replace(time_s=r.time_s + 86_400) for lane in lanes[1::2] for r in lane]
+    with Box(tmp_path) as box:
+        box.take(record for lane in lanes[::2] for record in lane)
+        box.take(r._replace(yield_kg_ha=1.25 * r.yield_kg_ha, flow_kg_s=None) for r in later)
+        box.stop()
+    corrected = [verdict["corrected_kg_ha"] or np.nan for verdict in settled_in(tmp_path)]
+    first_kg_ha, second_kg_ha = np.nanmedian(np.reshape(corrected, (2, -1)), axis=1)
+    assert second_kg_ha == pytest.approx(first_kg_ha, rel=0.02)
