@@ -31,7 +31,9 @@ def cut_together(records, folder, is_linked, turn_s=120):
             name: stack.enter_context(Box(folder / name, records_a_tick=10**6, name=name))
             for name in sorted({record.machine for record in records})
         }
-        urls = {name: stack.enter_context(offered(box.journal.folder)) for name, box in boxes.items()}
+        urls = {
+            name: stack.enter_context(offered(box.journal.folder)) for name, box in boxes.items()
+        }
         for turn, own in groupby(records, lambda record: record.time_s // turn_s):
             own = list(own)
             for name, box in boxes.items():

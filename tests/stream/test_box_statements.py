@@ -1,5 +1,8 @@
 """What the driver says changes the box's fields, maps and totals, also afterwards."""
 
+from bisect import bisect
+from datetime import datetime
+
 import pytest
 from yieldstream.firmware_sim.harvest import simulate
 from yieldstream.firmware_sim.scenario import Machine, Scenario
@@ -75,7 +78,9 @@ def test_a_name_splits_a_finished_field_after_a_restart_until_it_is_withdrawn(tm
 def test_a_peers_driver_names_the_field_for_both(tmp_path):
     unnamed = [record._replace(field=None) for record in LANES]
     said = [Labelling(0, {"field": "Long Acre"}, ((0, None),))]
-    write_journal(tmp_path / "peer", [r._replace(machine="red") for r in unnamed[333:]], claims=said)
+    write_journal(
+        tmp_path / "peer", [r._replace(machine="red") for r in unnamed[333:]], claims=said
+    )
     with Box(tmp_path, records_a_tick=700) as box, offered(tmp_path / "peer") as url:
         box.cut(unnamed[:333])
         fetch(url, box)
@@ -88,4 +93,39 @@ def test_weighed_loads_calibrate_this_field_and_the_next_without_counting_unlogg
     machines = (Machine("green", gain=1.15, delay_s=12),)
     harvest = simulate(Scenario(hectares=4, machines=machines, logs_header_up=False))
     records, tickets = list(harvest.records()), harvest.tickets(tanks=3, error_pct=0)
-    print(tickets)
+    times_s, true_kg = [record.time_s for record in records], harvest.truth.mass_kg
+    loads = [
+        MarkedLoad(
+            key, *(bisect(times_s, _seconds(row[end])) for end in ("start", "end"))
+        )._replace(mass_kg=row["mass_kg"], moisture_pct=row["moisture_pct"])
+        for key, row in tickets.iterrows()
+    ]
+    later = [
+        record._replace(lat=record.lat + 0.05, time_s=record.time_s + 7200, field="Next")
+        for record in records
+    ]
+    with Box(tmp_path) as box:
+        box.take(records + later)
+        box.stop()
+    assert [f["mass_kg"] / true_kg for f in box.fields] == pytest.approx([1.15] * 2, abs=0.03)
+    with Box(tmp_path) as box:
+        for load in [*loads, loads[0]._replace(key=3, mass_kg=23_690.0)]:
+            say(box, load)
+        calibrated = [field["mass_kg"] / true_kg for field in box.fields]
+        assert calibrated == pytest.approx([1, 1], abs=0.025)
+        assert box.field["calibration"] == {"factor": pytest.approx(1 / 1.15, abs=0.03), "loads": 3}
+        shown = box.status.snapshot()["loads"]
+        assert [load["is_used"] for load in shown.values()] == [True, True, True, False]
+        assert shown["1"]["sensed_kg"] == pytest.approx(1.15 * loads[1].mass_kg, rel=0.04)
+    (tmp_path / "j" / FILE_NAME).unlink()
+    with Box(tmp_path) as box:
+        box.stop()
+    assert [field["mass_kg"] / true_kg for field in box.fields] == calibrated
+    with Box(tmp_path) as box:
+        for key in range(4):
+            say(box, Withdrawal(key))
+        assert box.field["calibration"] is None and box.field["mass_kg"] > 1.12 * true_kg
+
+
+def _seconds(text):
+    return datetime.fromisoformat(text).timestamp()

@@ -156,7 +156,9 @@ def _noise_share(corrected: Corrected) -> float | None:
     smooth = running_mean(along_m, corrected.relative_yield(kept), PIXEL_M / 2, kept)
     smooth[~kept] = np.nan
     departure = smooth - corrected.abeam.beside(smooth).mean(axis=1)
-    change = departure.take(np.searchsorted(along_m, along_m + _NOISE_LAG_M), mode="clip") - departure
+    change = (
+        departure.take(np.searchsorted(along_m, along_m + _NOISE_LAG_M), mode="clip") - departure
+    )
     if np.count_nonzero(np.isfinite(change)) < _LEAST_NOISE_PAIRS:
         return None
     # A departure has 1.5 times the noise's variance, and a change of it twice that.

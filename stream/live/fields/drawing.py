@@ -86,7 +86,7 @@ def draw(sums: Sums, epsg: int, noise_share: float) -> FieldMap | None:
 
 
 def _smoothed(kg: Floats, m2: Floats, wanted: Flags, noise_share: float) -> Floats:
-    """Returns kg/ha: Σ k·w·y / Σ k·w for the kernel k, and the pixels' weights w and mean yields y."""
+    """Returns kg/ha: Σ k·w·y / Σ k·w for the kernel k, and the pixels' weights w and yields y."""
     weight = m2 / (m2 + _HALF_WEIGHT_M2)
     total = weight * kg / np.maximum(m2, 1e-9)
     blur = min(_LEAST_BLUR + _BLUR_PER_NOISE * noise_share / max(1 - noise_share, 0.1), _MOST_BLUR)

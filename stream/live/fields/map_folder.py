@@ -53,16 +53,16 @@ class MapFolder:
             on_it = [
                 entry
                 for entry in entries
-                if entry["year"] == old["year"] or None in (entry["year"], old["year"])
+                if entry["year"] == old["year"]
                 if (entry["lon"], entry["lat"]) == (old["lon"], old["lat"])
                 or covers(entry["id"], old["lon"], old["lat"])
             ]
             if old in self.own:
-                return bool(on_it)
-            same = (
-                e for e in on_it if e["year"] == old["year"] and old["crop"] in (None, e["crop"])
-            )
-            return sum(entry["area_ha"] for entry in same) >= _REPLACING_SHARE * old["area_ha"]
+                # Of the fields that the box has dropped, only those of past seasons keep their map.
+                years = (entry["year"] or 0 for entry in entries)
+                return bool(on_it) or not 0 < (old["year"] or 0) < max(years, default=0)
+            area_ha = sum(e["area_ha"] for e in on_it if old["crop"] in (None, e["crop"]))
+            return area_ha >= _REPLACING_SHARE * old["area_ha"]
 
         kept = [old for old in earlier if not is_replaced(old)]
         ours = {old["folder"]: old for old in earlier if old not in kept}

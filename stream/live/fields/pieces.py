@@ -187,7 +187,7 @@ class Layout:
         """For each block, the records in a sample, and the samples that it counts as."""
         intervals_s = np.array([self._interval_s[block.track] for block in self.blocks])
         strides = np.rint(1 / (intervals_s * size.rate_hz)).clip(1).astype(np.intp)
-        sizes = [block.size for block in self.blocks]
+        sizes = np.array([block.size for block in self.blocks], np.float64)
         return strides, sizes * np.maximum(1 / strides, size.most / _MOST_RECORDS)
 
     @cached_property
