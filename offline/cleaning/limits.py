@@ -46,25 +46,27 @@ def limit_warnings(field: Field, settings: CleanSettings) -> tuple[Advice, ...]:
     units = {"t/ha": 1_000.0}
     if crop and crop.bushel_kg:
         units["bu/ac"] = crop.bushel_kg / ACRE_HA
-    known = f"Limits are always in kg/ha, and this field yields about {usual_kg_ha:,.0f} kg/ha."
+    usual = f"This field yields about {usual_kg_ha:,.0f} kg/ha."
+
+    def fact(which: str, limit: float, effect: str) -> str:
+        return f"Limits are always in kg/ha, so a {which} yield of {limit:g} {effect}. {usual}"
 
     def in_other_units(setting: str, limit: float, least: float, most: float) -> list[Remedy]:
         """The readings of a limit that put it between these multiples of the usual yield."""
         return [
-            Remedy(f"If you meant {limit:g} {unit}", setting, round(limit * kg_ha))
+            Remedy(f"If you meant it in {unit}", setting, round(limit * kg_ha))
             for unit, kg_ha in units.items()
             if least < limit * kg_ha / usual_kg_ha < most
         ]
 
     warnings = []
     if high_kg_ha is not None and high_kg_ha < usual_kg_ha:
-        fact = f"The highest yield allowed, {high_kg_ha:g} kg/ha, removes most records. {known}"
-        warnings.append(Advice(fact, *in_other_units("max_yield_kg_ha", high_kg_ha, 1, 10)))
+        remedies = in_other_units("max_yield_kg_ha", high_kg_ha, 1, 10)
+        warnings.append(Advice(fact("highest", high_kg_ha, "removes most records"), *remedies))
     if low_kg_ha is not None and low_kg_ha > usual_kg_ha:
-        fact = f"The lowest yield allowed, {low_kg_ha:g} kg/ha, removes most records. {known}"
-        warnings.append(Advice(fact))
+        warnings.append(Advice(fact("lowest", low_kg_ha, "removes most records")))
     elif low_kg_ha is not None and 1 < low_kg_ha < _NEGLIGIBLE * usual_kg_ha:
-        fact = f"The lowest yield allowed, {low_kg_ha:g} kg/ha, removes next to nothing. {known}"
         remedies = in_other_units("min_yield_kg_ha", low_kg_ha, _NEGLIGIBLE, 1)
-        warnings += [Advice(fact, *remedies)] if remedies else []
+        if remedies:
+            warnings.append(Advice(fact("lowest", low_kg_ha, "removes next to nothing"), *remedies))
     return tuple(warnings)

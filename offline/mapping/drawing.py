@@ -30,7 +30,7 @@ and stops the kept records are less sound too."""
 PLACE_ERROR_M = 20.0
 """In metres per unit of that error: how far mixing and the delay's error displace a yield."""
 POOR_EDGE = 0.7
-"""An edge pixel is in doubt as far as it lies below this share of its best neighbour."""
+"""An edge pixel is in doubt as far as it is under this share of the best within two pixels."""
 BLUR_REACH_M = 30.0
 """How far along the pass the blur's tails reach: grain that goes round again is some 15 s late, and
 the kriging's neighbourhood is as long. Finer detail is mostly noise, and is not sharpened."""
@@ -166,7 +166,7 @@ def _unmodelled_variance(
     squared_slope = around.var(axis=0) / (2 / 3 * PIXEL_M**2)
     of_place = (PLACE_ERROR_M * correlated) ** 2 * squared_slope
     # A poor edge may be real, or the header may have hung over the edge of the crop.
-    shortfall = np.maximum(POOR_EDGE * around.max(axis=0) - values, 0)
+    shortfall = np.maximum(POOR_EDGE * _around(around.max(axis=0)).max(axis=0) - values, 0)
     of_overhang = np.where(grown(np.isnan(values)), shortfall**2, 0.0)
     return of_gain + of_edges + of_place + of_overhang + _delay_variance(corrected, ground, values)
 

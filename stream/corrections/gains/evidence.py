@@ -39,6 +39,8 @@ MIN_EDGES = 3
 USUAL_SEAM_M, LASTING_SHARE = 300.0, 0.4
 """s holds for a seam of this length. This share of its variance lasts all along a seam, as overlap
 does; the rest falls as 1 / length."""
+FULL_SAY_M = 120.0
+"""A shorter seam counts in proportion. Those lie at corners, and must not outvote a long one."""
 LEAST_DIFFERENCE = 0.015
 """Sensors closer than this count as alike: it is less than any calibration achieves."""
 _MAX_SEAMS = 200
@@ -152,7 +154,8 @@ class SeamModel:
         share = np.where(explained, OUTLIER_SHARES[0], OUTLIER_SHARES[:, None, None])
         outlier = share * np.interp(deviations, LOG_RATIOS, self._outlier)
         plain = (_normal(deviations, sd * _widening(length_m)) for sd in SPREADS)
-        return np.array([np.log((1 - share) * each + outlier).sum(axis=2) for each in plain])
+        say = np.minimum(length_m / FULL_SAY_M, 1)
+        return np.array([np.log((1 - share) * each + outlier) @ say for each in plain])
 
 
 def _without_gains(seams: Seams) -> Seams:
