@@ -1,6 +1,7 @@
 """Reads shapes with all their attributes: boundaries, edits, trial designs and as-applied logs."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -131,6 +132,7 @@ def _to_degrees(shapes: Any, own_crs: str | None, option_crs: str | None) -> Any
 
 def _sheet_table(rows: list[list[str]], options: ReadOptions, points: bool) -> Iterator[ShapeTable]:
     """Yield the table below any titles. A column that holds only numbers becomes numbers."""
+    rows = [[_tidy(cell) for cell in row] for row in rows]
     top = rows[:_MAX_TITLE_ROWS]
     first = next((at for at, row in enumerate(top) if any(map(_looks_like_wkt, row))), None)
     if first is None:
@@ -146,8 +148,13 @@ def _sheet_table(rows: list[list[str]], options: ReadOptions, points: bool) -> I
     table = {
         name: _typed(Texts.of(cells), usual_decimal([cells], decimal))
         for name, cells in zip(names, columns, strict=True)
+        if name or any(cells)
     }
     yield from _placed(pd.DataFrame(table), options, points)
+
+
+def _tidy(cell: str) -> str:
+    return cell if cell.isascii() else unicodedata.normalize("NFC", " ".join(cell.split()))
 
 
 def _looks_like_wkt(cell: str) -> bool:
@@ -186,7 +193,7 @@ def _from_wkt(column: pd.Series, option_crs: str | None) -> Any:
     crs = next((f"EPSG:{m[1]}" for m in map(WKT_SHAPE.match, texts) if m and m[1]), None)
     shapes = shapely.from_wkt([text.rpartition(";")[2] or None for text in texts], on_invalid="fix")
     for text, shape in zip(texts, shapes, strict=True):
-        if shape is None and _looks_like_wkt(text):
+        if shape is None and text.strip():
             raise InputError(f"a shape in {column.name!r} is damaged or cut short: {text[:60]!r}")
     return _to_degrees(shapes, crs, option_crs)
 

@@ -1,6 +1,7 @@
 """Reads the placemarks of a KML or KMZ file as layers. Links to other files are not followed."""
 
 import re
+import unicodedata
 import zipfile
 from collections.abc import Iterator
 from functools import partial
@@ -59,7 +60,11 @@ def _attributes(placemark: Element) -> dict[str, str | None]:
         texts[data.get("name", "")] = data.findtext("{*}value")
     for data in placemark.iterfind("{*}ExtendedData/{*}SchemaData/{*}SimpleData"):
         texts[data.get("name", "")] = data.text
-    return {name: text.strip() or None for name, text in texts.items() if text is not None}
+    return {
+        name: unicodedata.normalize("NFC", text.strip()) or None
+        for name, text in texts.items()
+        if text is not None
+    }
 
 
 def _shape(placemark: Element) -> Any:

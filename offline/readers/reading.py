@@ -1,6 +1,7 @@
 """Sources to harvest tables."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -34,22 +35,23 @@ def _read(source: Source, options: ReadOptions, info: SourceInfo) -> Iterator[Co
             yield from with_hindsight(batches, options, info) if source.is_journal else batches
 
 
+def _first_spelling(seen: dict[str, str], name: str | None) -> str | None:
+    """`Combine 1` and `COMBINE 1.` are one machine, as `Alto` and `ALTO` are one variety."""
+    return name and seen.setdefault(" ".join(words(name)) or name, name)
+
+
 def _batches(source: Source, options: ReadOptions, info: SourceInfo) -> Iterator[Columns]:
     check_options(options)
-    spellings: dict[str, str] = {}
+    spellings: dict[str, dict[str, str]] = {"machine": {}, "variety": {}}
     crops: set[str] = set()
-
-    def first_spelling(name: str | None) -> str | None:
-        """`Combine 1` and `COMBINE 1.` are one machine."""
-        return name and spellings.setdefault(" ".join(words(name)) or name, name)
 
     with naming(source.name):
         try:
             for columns in _read(source, options, info):
                 info.records += len(columns["lon"])
                 refuse_above(info.records, MAX_RECORDS, "records or more")
-                if "machine" in columns:
-                    columns["machine"] = columns["machine"].map(first_spelling)
+                for name in columns.keys() & spellings.keys():
+                    columns[name] = columns[name].map(partial(_first_spelling, spellings[name]))
                 if options.crop:
                     crops.update(filter(None, columns["crop"].used_labels()))
                 yield columns

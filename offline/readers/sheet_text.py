@@ -11,21 +11,21 @@ import io
 import pickle
 import sys
 from collections.abc import Iterator
-from datetime import timedelta
 from itertools import islice
 from typing import Any
 
-import msgspec
 from python_calamine import CalamineWorkbook, SheetTypeEnum
 
 _BATCH_CELLS = 500_000
 _MAX_COLUMNS = 1999
+_ROW_END = "\x1e"
+"""The record separator, which XML does not allow in a cell."""
 
 
 def _pieces(path: str) -> Iterator[tuple[str, bytes]]:
     with CalamineWorkbook.from_path(path) as book:
         for title in (s.name for s in book.sheets_metadata if s.typ == SheetTypeEnum.WorkSheet):
-            sheet = book.get_sheet_by_name(title)
+            sheet = book.get_sheet_by_name(title, load_merged_cells=False)
             yield title, "\ufeff".encode()
             rows = sheet.iter_rows() if sheet.width else iter(())
             while batch := list(islice(rows, 1 + _BATCH_CELLS // max(sheet.width, 1))):
@@ -33,18 +33,15 @@ def _pieces(path: str) -> Iterator[tuple[str, bytes]]:
 
 
 def _as_csv(rows: list[list[Any]]) -> bytes:
-    """Rows in JSON are CSV between brackets, and msgspec writes that ten times as fast as `csv`."""
-    text = msgspec.json.Encoder().encode_lines(rows)
-    has_duration = any(isinstance(cell, timedelta) for cell in rows[len(rows) // 2])
-    if 1 < len(rows[0]) <= _MAX_COLUMNS and b"\\" not in text and not has_duration:
-        return text[1:-2].replace(b"]\n[", b"\n") + b"\n"
+    """Return a line for each row. Line breaks inside cells become spaces."""
+    if len(rows[0]) == 1:  # This is CSV that was opened with the wrong separator.
+        return "".join(" ".join(str(cell).split()) + "\n" for (cell,) in rows).encode(
+            errors="replace"
+        )
     lines = io.StringIO()
-    cells = ([" ".join(str(cell).split()) for cell in row[:_MAX_COLUMNS]] for row in rows)
-    if len(rows[0]) == 1:  # CSV that was opened with the wrong separator.
-        lines.writelines(f"{line}\n" for (line,) in cells)
-    else:
-        csv.writer(lines, lineterminator="\n").writerows(cells)
-    return lines.getvalue().encode(errors="replace")
+    csv.writer(lines, lineterminator=_ROW_END).writerows(row[:_MAX_COLUMNS] for row in rows)
+    text = lines.getvalue().replace("\r", " ").replace("\n", " ").replace(_ROW_END, "\n")
+    return text.encode(errors="replace")
 
 
 def main(path: str, memory_bytes: int) -> None:

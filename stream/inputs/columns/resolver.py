@@ -152,7 +152,7 @@ class Resolver:
         if found.keys() & {"yield", "flow"}:
             layout.notes += drop_misnamed(found)
         if lack := missing({**found, "x": None, "y": None}, self.context):
-            raise InputError(f"no column has the numbers for {lack}")
+            raise InputError("; ".join([*layout.warnings, f"no column has the numbers for {lack}"]))
         layout.warnings += [sample.warning for sample in found.values() if sample.warning]
         meaning = YieldMeaning(layout, found, self.options, self.context.crop)
         chooser = UnitChooser(found, lon, lat, meaning.crop, self.options.width_m)
