@@ -54,8 +54,6 @@ class CanDecoder(LineDecoder):
         self._has_clock = self._new_position = False
         self._recorded_s = -math.inf
 
-    warning = None
-
     def decode_line(self, line: bytes) -> Record | None:
         if (frame := self._parser.parse(line)) is None:
             return None

@@ -1,1 +1,0 @@
-from .records import write_points as write_points
