@@ -5,7 +5,6 @@ that (u32), little-endian. A reader that meets damage searches on for the next m
 """
 
 import zlib
-from mmap import mmap
 from typing import Any
 
 import msgpack
@@ -38,15 +37,15 @@ class Framing:
         return body + zlib.crc32(body).to_bytes(_CRC_BYTES, "little")
 
     def feed(self, data: bytes) -> list[list[Any] | bytes]:
-        """The arrays of the frames now complete, and the bytes between that belong to none."""
+        """Returns the arrays of the frames now complete, and the stray bytes between them."""
         return self._split(self._waiting + data, more_may_come=True)
 
     def flush(self) -> list[list[Any] | bytes]:
         """Ends the input. A damaged length may have been holding intact frames back."""
         return self._split(self._waiting, more_may_come=False)
 
-    def frame_at(self, data: bytes | mmap, start: int) -> list[Any] | None:
-        """The array of the frame that begins at `start`, if an intact one does."""
+    def frame_at(self, data: bytes, start: int) -> list[Any] | None:
+        """Returns the array of the frame that begins at `start`, if an intact one does."""
         if data[start : start + 2] != self._marker:
             return None
         return _open(data[start : frame_end(data, start)])
@@ -76,8 +75,8 @@ class Framing:
         return found
 
 
-def frame_end(data: bytes | mmap, start: int) -> int:
-    """Where the frame that begins at `start` ends, by the length in its head."""
+def frame_end(data: bytes, start: int) -> int:
+    """Finds where the frame that begins at `start` ends, by the length in its head."""
     length = int.from_bytes(data[start + 2 : start + HEAD_BYTES], "little")
     return start + HEAD_BYTES + length + _CRC_BYTES
 

@@ -5,9 +5,9 @@ Users rename, repeat and concatenate these files, and pour several boxes' files 
 
 import math
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from mmap import ACCESS_READ, mmap
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +47,11 @@ class Piece:
     @property
     def first_number(self) -> int:
         return self.first.number if self.first else self.next_number
+
+    def read(self) -> bytes:
+        with self.path.open("rb") as file:
+            file.seek(self.start)
+            return file.read(self.end - self.start)
 
     def chunks(self, size: int = _CHUNK_BYTES) -> Iterator[list[list[Any] | bytes]]:
         """Yields the values of its intact frames, and the damaged bytes between them."""
@@ -119,34 +124,31 @@ def describe_file(path: Path) -> Piece:
 
 def intact_end(path: Path) -> int:
     """Finds the offset at which a file's last intact frame ends."""
-    if not path.stat().st_size:
-        return 0
-    framing = journal_framing()
-    with path.open("rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as data:
+    framing, size = journal_framing(), path.stat().st_size
+    for start in (max(size - _CHUNK_BYTES, 0), 0):
+        data = Piece(path, start, size).read()
         at = len(data)
         while (at := data.rfind(MARKER, 0, at)) >= 0:
             if framing.frame_at(data, at):
-                return frame_end(data, at)
+                return start + frame_end(data, at)
     return 0
 
 
 def stored_statements(pieces: Iterable[Piece]) -> Iterator[Statement]:
     """Yields the statements in some pieces of one journal, without parsing the records."""
     for piece in pieces:
-        for _, values in frames_starting(piece, STATEMENT_START):
-            if isinstance(values[2], dict) and (statement := to_statement(values[2])):
-                yield statement
+        with suppress(OSError):  # A bad sector in an old file must not keep the box from starting.
+            for _, values in frames_starting(piece, STATEMENT_START):
+                if isinstance(values[2], dict) and (statement := to_statement(values[2])):
+                    yield statement
 
 
 def frames_starting(piece: Piece, payload_start: bytes) -> Iterator[tuple[int, list[Any]]]:
     """Yields the offset and values of each intact frame whose payload begins with these bytes."""
-    if piece.start == piece.end:
-        return
-    framing, at = journal_framing(), piece.start + HEAD_BYTES - 1
-    with piece.path.open("rb") as file, mmap(file.fileno(), 0, access=ACCESS_READ) as data:
-        while (at := data.find(payload_start, at + 1, piece.end)) >= 0:
-            if values := framing.frame_at(data, at - HEAD_BYTES):
-                yield at - HEAD_BYTES, values
+    framing, data, at = journal_framing(), piece.read(), HEAD_BYTES - 1
+    while (at := data.find(payload_start, at + 1)) >= 0:
+        if values := framing.frame_at(data, at - HEAD_BYTES):
+            yield piece.start + at - HEAD_BYTES, values
 
 
 def _without_copies(paths: list[Path]) -> list[Path]:

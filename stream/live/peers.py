@@ -164,9 +164,7 @@ def _read_on(file: ListedFile, place: _Place, wanted: int) -> Iterator[PeerRecor
     if wanted < place.passed_number:
         place.offset, place.passed_number, place.source = 0, 0, None
     while place.offset < place.end:
-        with file.path.open("rb") as copy:
-            copy.seek(place.offset)
-            data = copy.read(min(_READ_BYTES, place.end - place.offset))
+        data = Piece(file.path, place.offset, min(place.offset + _READ_BYTES, place.end)).read()
         batches: list[tuple[str | None, list[Any]]] = []
         at, source, passed_number = 0, place.source, place.passed_number
         for found in journal_framing().feed(data):

@@ -134,7 +134,7 @@ function openWeight(load) {
   };
   ask("weight", `Weight of load ${load.ticket}`, save, ({ amount, unit, moisture }) => {
     unit.value = load.bushels ? "bushels" : load.mass_kg ? massUnit() : weightUnit();
-    amount.value = load.bushels ?? (load.mass_kg ? +(load.mass_kg / MASS_UNITS[unit.value][0]).toFixed(2) : "");
+    amount.value = load.bushels ?? (load.mass_kg ? +(load.mass_kg / MASS_UNITS[unit.value][0]).toFixed(unit.value === "mass_t" ? 3 : 1) : "");
     moisture.value = load.moisture_pct ?? "";
   });
 }
@@ -145,7 +145,7 @@ function massUnit() {
 
 function massText(massKg) {
   const [kg, name] = MASS_UNITS[massUnit()];
-  return `${number(massKg / kg, name === "t" ? 2 : 0)} ${name}`;
+  return `${number(massKg / kg, name === "t" ? 2 : 0)}\u00a0${name}`;
 }
 
 function button(text, onclick) {
@@ -166,7 +166,7 @@ function loadRow(load, canChange) {
     latest.fields.find((field) => field.id === sensed?.field)?.name,
     started && started.toLocaleString([], { weekday: "short", hour: "numeric", minute: "2-digit" }),
     load.moisture_pct && `${load.moisture_pct}% moisture`,
-    sensed?.sensed_kg && `sensor ${massText(sensed.sensed_kg)}`,
+    sensed?.sensed_kg && `sensor\u00a0${massText(sensed.sensed_kg)}`,
     isWeighed && sensed && !sensed.is_used && "not used: check the weight and its unit",
   ];
   const buttons = [takeBack(load.key, `load ${load.ticket}`)];
