@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from ...stream.inputs.columns.units import EARLIEST_S, LATEST_S
+from ...stream.limits import EARLIEST_S, LATEST_S
 from ..model.harvest import SourceInfo
 
 Span = dict[str, Any]

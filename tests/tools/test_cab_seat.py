@@ -11,7 +11,7 @@ from yieldstream.firmware_sim.monitor import Monitor
 from yieldstream.firmware_sim.ports import open_line
 from yieldstream.offline import finalize
 from yieldstream.offline.readers import read
-from yieldstream.stream import Rig
+from yieldstream.stream import Rig, Status, collect, replay
 from yieldstream.stream.journal import writer
 from yieldstream.stream.journal.statements import (
     Labelling,
@@ -23,7 +23,7 @@ from yieldstream.stream.journal.statements import (
 )
 from yieldstream.tools.cab import pin
 
-from tests.cab_kit import PIN, Cab, request, write_journal
+from tests.cab_kit import PIN, Cab, offered, request, write_journal
 from tests.stream_kit import journaled, passes, start, wait_for
 
 RANGES = st.lists(
@@ -68,6 +68,40 @@ def test_later_files_stand_alone_and_earlier_ones_take_late_statements(tmp_path,
     ((load,),) = (source.loads for source in whole.sources)
     assert (load["mass"], load["unit"]) == (250, "bu")
     assert np.flatnonzero(whole.records["load"] == load["name"]).tolist() == list(range(100))
+
+
+def test_statements_go_along_when_a_journal_is_replayed(tmp_path):
+    box, other = tmp_path / "box", tmp_path / "other"
+    load = MarkedLoad(1, 100, 300, 1500.0, ticket=1)
+    named = Labelling(0, {"field": "East", "width_m": 8.0}, ((0, None),))
+    write_journal(box, passes(400, field=None), claims=[named, load])
+    write_journal(other, passes(50, lat=43))
+    for correction in ([], [load._replace(mass_kg=1700.0)]):
+        write_journal(box, [], claims=correction)
+        replay(box, other, status=(status := Status()))
+    assert status.snapshot()["field"]["name"] == "East"
+    first, second = read(box), read(other)
+    assert [each["mass"] for each in second.sources[0].loads] == [1700]
+    assert np.flatnonzero(second.records["load"].notna()).tolist() == list(range(150, 350))
+    for column in ("cab_field", "yield_kg_ha"):
+        assert second.records[column][50:].tolist() == first.records[column].tolist()
+    assert second.records["cab_field"][:50].isna().all()
+
+
+def test_a_correction_from_the_cab_changes_maps_that_were_made_before(tmp_path):
+    def finalized(journal):
+        finalize(journal, tmp_path / "maps", jobs=1)
+        (field,) = json.loads((tmp_path / "maps" / "summary.json").read_text())["fields"]
+        return field["name"], pytest.approx(field["mean_kg_ha"], rel=0.02)
+
+    box, office = tmp_path / "box", tmp_path / "office"
+    load = MarkedLoad(1, 0, 555, 5400.0, ticket=1)  # 0.9 ha at a logged 5 t/ha
+    write_journal(box, passes(555), claims=[Labelling(0, {"field": "Est"}, ((0, None),)), load])
+    assert finalized(box) == ("Est", 6000)
+    write_journal(box, [], claims=[Labelling(0, {"field": "East"}, ((0, None),)), Withdrawal(1)])
+    with offered(box) as url:
+        collect(url, office)
+    assert finalized(office) == ("East", 5000)
 
 
 def test_a_load_that_lacks_records_calibrates_nothing(tmp_path):
