@@ -20,7 +20,7 @@ from .finalizing.options import given_options
 from .finalizing.overview import FolderSummary
 from .finalizing.run import Request, run
 from .model.harvest import Harvest, numbers
-from .outputs.staging import log_warning
+from .outputs.publishing import log_outcome
 from .readers import read
 from .readers.sources import Inputs
 from .readers.weighbridge import WeighedInput, read_weights
@@ -91,8 +91,7 @@ def finalize(
     )
     with Workers(jobs, scheduler) as workers:
         summary = run(Path(realpath(out)), request, Batch(workers, progress))
-    for message in (*summary["warnings"], *(failure["error"] for failure in summary["failed"])):
-        log_warning(message)
+    log_outcome(summary)
     return summary
 
 

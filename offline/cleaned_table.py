@@ -27,8 +27,8 @@ from .fields.ground.survey import survey
 from .finalizing.overview import field_failures, idle_settings
 from .model.field import Field
 from .model.harvest import Harvest
+from .outputs.publishing import log_outcome
 from .outputs.records import CRS, records_table
-from .outputs.staging import log_warning
 from .outputs.units import METRIC
 from .readers.weighbridge import Weights
 
@@ -79,8 +79,7 @@ def cleaned_table(
         *idle_settings(settings, summaries),
         *unmatched_edits(edits, "--edits", found),
     ]
-    for message in (*warnings, *(failure["error"] for failure in field_failures(summaries))):
-        log_warning(message)
+    log_outcome({"warnings": warnings, "failed": field_failures(summaries)})
     table = _in_harvest_order([records_table(part.cleaned) for part in finished], harvest)
     table.attrs = {"crs": CRS, "fields": summaries, "warnings": warnings}
     return table

@@ -25,6 +25,7 @@ Inputs = Annotated[
     typer.Argument(metavar="INPUT...", help="Journals, yield files, zips or folders of them."),
 ]
 Out = Annotated[Path, option("DIR", "The folder for the results.", "--out")]
+Jobs = Annotated[int | None, option("N", "Cores to use; all by default.")]
 Boundaries = Annotated[
     Path | None, option("FILE", "Field polygons, which override names and ground.")
 ]

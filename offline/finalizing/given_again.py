@@ -50,10 +50,12 @@ def replacement(store: Store, old: Log, new: Log, read_alike: bool) -> Replaceme
     gone = sum(_count_gone(store, file, added) for file in changed)
     if gone <= _TRIMMED_SHARE * old.info.records:
         return Replacement(trimmed=gone)
-    if old.info.records == new.info.records and not read_alike:
+    if old.info.records == new.info.records:
         tables = _table(store, old.files), _table(store, new.files)
         if _equal_rows(*tables, ["record", "time_s", "yield_kg_ha"]).all():
-            return Replacement(moved=True)
+            if _is_rounded_copy(*tables):
+                return Replacement()
+            return None if read_alike else Replacement(moved=True)
     return None
 
 
@@ -68,6 +70,16 @@ def _count_gone(store: Store, file: LogFile, others: list[LogFile]) -> int:
         if not held.all() and not abs(_middle_s(records) - _middle_s(table)) > _ANOTHER_SEASON_S:
             held = held | held_by(records, table)
     return int((~held).sum())
+
+
+def _is_rounded_copy(records: pd.DataFrame, others: pd.DataFrame) -> bool:
+    """Whether the positions differ only by a rounding too coarse for the rules for copies."""
+    own, other = (np.nan_to_num(table[["lon", "lat"]].to_numpy()) for table in (records, others))
+    return any(
+        np.allclose(own, other, rtol=0, atol=10.0**-decimals)
+        and any(np.allclose(each, each.round(decimals), rtol=0, atol=1e-9) for each in (own, other))
+        for decimals in range(5)
+    )
 
 
 def _may_share(file: LogFile, other: LogFile) -> bool:

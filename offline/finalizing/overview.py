@@ -1,6 +1,5 @@
 """The top of a folder of maps: the summary and the page that cover all its fields."""
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any, TypedDict
@@ -10,6 +9,7 @@ from ..cleaning.settings import CleanSettings
 from ..edits.file import EDITS
 from ..edits.matching import unmatched_edits
 from ..model.harvest import SourceInfo
+from ..outputs.publishing import write_json
 from ..outputs.saved import SUMMARY
 from ..outputs.staging import is_intact, log_warning, read_json, staged
 from ..outputs.summary import FieldSummary, as_json, nothing_kept
@@ -66,7 +66,7 @@ def write_overview(
     is_right = given is None and read_json(folder.path / SUMMARY).get("fields") == summary["fields"]
     if not (is_right and is_intact(folder.path, TOP_OWNER, read_through=False)):
         with staged(folder.path, TOP_OWNER, folder.store.work, log_warning) as stage:
-            (stage / SUMMARY).write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
+            write_json(stage / SUMMARY, summary)
             if options.output.report and fields:
                 from ..outputs.reports.season import season_page
 

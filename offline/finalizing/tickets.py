@@ -1,5 +1,7 @@
 """What a folder of maps keeps of `--weighed`: its files' rows, corrected by later ones."""
 
+import math
+from collections import Counter
 from collections.abc import Sequence
 
 from ...stream.corrections.gains.calibration_loads import Load
@@ -12,8 +14,8 @@ def enter_tickets(
 ) -> tuple[Tickets, list[KeptTotal]]:
     """Add a file's rows to the index. Returns them, and the totals of the file that it corrects.
 
-    A file that keeps the name of an earlier one, and half of its masses, is that file corrected:
-    a row that it now lacks is withdrawn. Otherwise the name is only being used again.
+    A file that keeps the name of an earlier one, and half of its masses or their sum, is that file
+    corrected: a row that it now lacks is withdrawn. Otherwise the name is only used again.
     """
     # A load's name comes again next season, so it is for the year of the logs that it came with.
     year = years[0] if len(set(years)) == 1 else None
@@ -26,14 +28,10 @@ def enter_tickets(
         [KeptTotal(row.as_json(), [row.year] if row.year else [*years]) for row in weights.totals],
         [load.as_json() for load in loads],
     )
-    masses, keys = set(_masses(new)), {load.key for load in loads}
+    keys = {load.key for load in loads}
     kept, corrected = [], []
     for old in index.weighed:
-        if (
-            file
-            and old.file == file
-            and 2 * sum(m in masses for m in _masses(old)) >= len(_masses(old))
-        ):
+        if file and old.file == file and _is_corrected(old, new):
             corrected += old.totals
         else:
             old.loads = [row for row in old.loads if Load.from_json(row).key not in keys]
@@ -50,6 +48,12 @@ def loads_of(index: Index) -> list[Load]:
     rows = [row for log in index.logs for row in log.info.loads]
     rows += [row for tickets in index.weighed for row in tickets.loads]
     return list({load.key: load for load in map(Load.from_json, rows)}.values())
+
+
+def _is_corrected(old: Tickets, new: Tickets) -> bool:
+    before, now = _masses(old), _masses(new)
+    unchanged = (Counter(before) & Counter(now)).total()
+    return 2 * unchanged >= len(before) or math.isclose(sum(before), sum(now))
 
 
 def _masses(tickets: Tickets) -> list[float]:

@@ -1,7 +1,6 @@
 """`prescribe`: from folders of maps to a stick that a terminal reads. See docs/zones.md."""
 
 import dataclasses
-import json
 from collections.abc import Sequence
 from functools import partial
 from os.path import realpath
@@ -16,9 +15,7 @@ from ..batch.workers import Failure, Progress
 from ..cleaning.settings import CleanSettings
 from ..finalizing.opening import open_batch, require_maps
 from ..model.choices import one_of
-from ..outputs.reports.links import link_from_season
-from ..outputs.reports.page import write_page
-from ..outputs.staging import log_warning, staged
+from ..outputs.publishing import log_outcome, publishing
 from ..outputs.summary import as_json
 from ..outputs.units import SYSTEMS
 from ..zoning.grouping import dated, maps_by_ground
@@ -103,7 +100,7 @@ def prescribe(
 
     out = Path(realpath(out))
     names = short_names([each.name for each in prescriptions], applied)
-    with staged(out, COMMAND) as stage:
+    with publishing(out, COMMAND, "prescription.json", PAGE) as (stage, finish):
         stick = write_stick(out, stage, TERMINALS[terminal], prescriptions, names, product, measure)
         summary = {
             "settings": {"terminal": terminal, "units": system} | method_summary(method),
@@ -113,13 +110,8 @@ def prescribe(
             "warnings": [*warnings, *stick.warnings],
         }
         summary = as_json(summary)
-        (stage / "prescription.json").write_text(json.dumps(summary, indent=2) + "\n", "utf-8")
-        page = prescription_page(summary, prescriptions, TERMINALS[terminal], measure)
-        write_page(page, PAGE, stage, out, COMMAND)
-    link_from_season(out)
-    of_fields = (text for each in prescriptions for text in each.warnings)
-    for message in (*of_fields, *summary["warnings"], *(failure["error"] for failure in failed)):
-        log_warning(message)
+        finish(summary, prescription_page(summary, prescriptions, TERMINALS[terminal], measure))
+    log_outcome(summary, (text for each in prescriptions for text in each.warnings))
     return summary
 
 

@@ -1,6 +1,5 @@
 """`trial` turns yield logs and a design into `trial.json`, a table of plots and a page."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -23,8 +22,9 @@ from ..finalizing.opening import open_batch
 from ..finalizing.surveys import version
 from ..model.bounds import overlapping, widened
 from ..model.choices import one_of
+from ..outputs.publishing import log_outcome, publishing
 from ..outputs.reports.tables import write_table
-from ..outputs.staging import log_warning, refuse_foreign, staged
+from ..outputs.staging import refuse_foreign
 from ..outputs.summary import as_json
 from ..outputs.units import SYSTEMS, units_for
 from ..readers.attributes import read_attributes
@@ -37,6 +37,7 @@ from .factors import Treatment
 from .parts import Part, field_part
 from .pooling import group_parts
 from .profit import Prices, read_prices
+from .report import trial_page
 
 SUMMARY, REPORT, PLOTS = "trial.json", "trial.html", "plots.csv"
 _FIELD_REACH_M = 5000.0
@@ -101,20 +102,10 @@ def trial(
         text for log in batch.sources if log.name in sources for text in source_warnings(log)
     ]
     summary = _summary(trials, failed, [*layout.warnings, *about_logs, *cleaning.warnings()])
-    with staged(out, "trial") as stage:
-        (stage / SUMMARY).write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
+    with publishing(out, "trial", SUMMARY, REPORT) as (stage, finish):
         write_table(stage / PLOTS, pd.concat([p.plot_table for p in parts], ignore_index=True))
-        if report:
-            from ..outputs.reports.page import write_page
-            from .report import trial_page
-
-            write_page(trial_page(summary, trials, layout.factors), REPORT, stage, out, "trial")
-    if report:
-        from ..outputs.reports.links import link_from_season
-
-        link_from_season(out)
-    for message in (*summary["warnings"], *(failure["error"] for failure in failed)):
-        log_warning(message)
+        finish(summary, trial_page(summary, trials, layout.factors) if report else None)
+    log_outcome(summary)
     return summary
 
 

@@ -1,6 +1,5 @@
 """`zones`: from maps or logs of several years to each ground's zones. See docs/zones.md."""
 
-import json
 from collections.abc import Sequence
 from functools import partial
 from os.path import realpath
@@ -16,9 +15,9 @@ from ..cleaning.settings import CleanSettings
 from ..finalizing.opening import open_batch
 from ..model.choices import one_of
 from ..outputs.folders import folder_names
-from ..outputs.reports.links import link_from_season
+from ..outputs.publishing import log_outcome, publishing
 from ..outputs.reports.page import write_page
-from ..outputs.staging import log_warning, staged, writing_to
+from ..outputs.staging import staged, writing_to
 from ..outputs.summary import as_json
 from ..outputs.units import SYSTEMS
 from ..readers.sources import Inputs
@@ -68,9 +67,7 @@ def zones(
         "warnings": [*batch.warnings, *left_out],
     }
     summary = _write(Path(realpath(out)), grounds, wanted, summary)
-    of_maps = (text for field in summary["fields"] for text in field["warnings"])
-    for message in (*summary["warnings"], *of_maps, *(each["error"] for each in batch.failed)):
-        log_warning(message)
+    log_outcome(summary, (text for field in summary["fields"] for text in field["warnings"]))
     return summary
 
 
@@ -108,8 +105,6 @@ def _write(
             write_page(page, PAGE, stage, out / folder, COMMAND)
         summary["fields"].append({"name": name, "folder": folder} | ground.summary())
     summary = as_json(summary)
-    with staged(out, COMMAND) as stage:
-        (stage / "zones.json").write_text(json.dumps(summary, indent=2) + "\n", encoding="utf-8")
-        write_page(page if lone else index_page(summary), PAGE, stage, out, COMMAND)
-    link_from_season(out)
+    with publishing(out, COMMAND, "zones.json", PAGE) as (_, finish):
+        finish(summary, page if lone else index_page(summary))
     return summary

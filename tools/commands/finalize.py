@@ -5,12 +5,11 @@ from typing import Annotated, Any
 
 import typer
 
-from ...offline.batch.startup import tune_process
 from ...offline.cleaning.settings import CleanSettings
 from ...stream.inputs.read_options import ReadOptions
 from ..cleaning_options import clean_settings
-from ..options import Boundaries, Out, option, read_options, with_settings
-from ..progress import show_progress
+from ..options import Boundaries, Jobs, Out, option, read_options, with_settings
+from ..running import running
 
 
 @with_settings(cleaning=clean_settings, reading=read_options)
@@ -50,14 +49,13 @@ def finalize(
     forget: Annotated[
         list[str] | None, option("NAME", "Take a log or a file of weights out. Repeatable.")
     ] = None,
-    jobs: Annotated[int | None, option("N", "Cores to use; all by default.")] = None,
+    jobs: Jobs = None,
     scheduler: Annotated[str | None, option("URL", "A dask.distributed scheduler.")] = None,
 ) -> None:
     """Sort a harvest into fields, clean each, and write its records, its map and a report."""
-    tune_process()
-    from ...offline import api
+    with running() as progress:
+        from ...offline import api
 
-    with show_progress() as progress:
         summary = api.finalize(
             inputs or [],
             out,

@@ -5,9 +5,8 @@ from typing import Annotated
 
 import typer
 
-from ...offline.batch.startup import tune_process
-from ..options import Out, option, with_settings
-from ..progress import show_progress
+from ..options import Jobs, Out, option, with_settings
+from ..running import finish, running
 
 _TERMINALS = "isoxml, deere, agleader, trimble, cnh or fieldview."
 _UNITS = "kg/ha, t/ha, L/ha, m3/ha, seeds/ha, seeds/m2, lb/ac, ton/ac, gal/ac or seeds/ac."
@@ -48,15 +47,14 @@ def prescribe(
     units: Annotated[
         str | None, option("metric|us", "The page's units; by default those of --unit.")
     ] = None,
-    jobs: Annotated[int | None, option("N", "Cores to use; all by default.")] = None,
+    jobs: Jobs = None,
 ) -> None:
     """Write a stick of prescriptions for a terminal: by zone, or replacing nutrients."""
-    tune_process()
-    from ...offline.outputs.units import units_for
-    from ...offline.prescriptions import run
-    from ...offline.prescriptions.report import rate_text
+    with running() as progress:
+        from ...offline.outputs.units import units_for
+        from ...offline.prescriptions import run
+        from ...offline.prescriptions.report import rate_text
 
-    with show_progress() as progress:
         made = run.prescribe(
             maps,
             out,
@@ -85,6 +83,4 @@ def prescribe(
         print(f"  {field['reason']}")
     amount = f"{made['amount']:,.{0 if made['amount'] >= 100 else 1}f} {made['amount_unit']}"
     print(f"To order: {amount} of {made['product']}.")
-    print(out / run.PAGE)
-    if made["failed"]:
-        raise typer.Exit(1)
+    finish([out / run.PAGE], made["failed"])

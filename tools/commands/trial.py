@@ -5,13 +5,12 @@ from typing import Annotated
 
 import typer
 
-from ...offline.batch.startup import tune_process
 from ...offline.cleaning.settings import CleanSettings
 from ...stream.errors import SettingsError
 from ...stream.inputs.read_options import ReadOptions
 from ..cleaning_options import clean_settings
-from ..options import Boundaries, Inputs, Out, option, read_options, with_settings
-from ..progress import show_progress
+from ..options import Boundaries, Inputs, Jobs, Out, option, read_options, with_settings
+from ..running import finish, running
 
 
 @with_settings(cleaning=clean_settings, reading=read_options)
@@ -41,20 +40,21 @@ def trial(
         list[str] | None,
         option("[NAME=]PRICE", "Per hectare (or acre): of one unit of a rate, or of a treatment."),
     ] = None,
-    units: Annotated[str, option("metric|us", "Of the answer, the report and prices.")] = "metric",
+    units: Annotated[
+        str, option("metric|us", "The units of the answer, the report and prices.")
+    ] = "metric",
     report: Annotated[bool, typer.Option(help="Write the HTML report.")] = True,
     boundaries: Boundaries = None,
-    jobs: Annotated[int | None, option("N", "Cores to use; all by default.")] = None,
+    jobs: Jobs = None,
 ) -> None:
     """Find whether each treatment of an on-farm trial paid, and how sure that is."""
-    tune_process()
-    from ...offline.outputs.reports.wording import in_units
-    from ...offline.outputs.units import units_for
-    from ...offline.trials import run
-    from ...offline.trials.analysis import Findings
-    from ...offline.trials.answers import details, history_sentence
+    with running() as progress:
+        from ...offline.outputs.reports.wording import in_units
+        from ...offline.outputs.units import units_for
+        from ...offline.trials import run
+        from ...offline.trials.analysis import Findings
+        from ...offline.trials.answers import details, history_sentence
 
-    with show_progress() as progress:
         summary = run.trial(
             inputs,
             out,
@@ -84,9 +84,7 @@ def trial(
             *details(Findings(*own), shown),
         ]
         print("\n  ".join([f"{name}: {field['plots']} plots", *sentences]))
-    print(out / (run.REPORT if report else run.SUMMARY))
-    if summary["failed"]:
-        raise typer.Exit(1)
+    finish([out / (run.REPORT if report else run.SUMMARY)], summary["failed"])
 
 
 def _prices(texts: list[str]) -> dict[str, float]:

@@ -4,14 +4,11 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
-from ...offline.batch.startup import tune_process
 from ...offline.cleaning.settings import CleanSettings
 from ...stream.inputs.read_options import ReadOptions
 from ..cleaning_options import clean_settings
-from ..options import Boundaries, Inputs, Out, option, pairs, read_options, with_settings
-from ..progress import show_progress
+from ..options import Boundaries, Inputs, Jobs, Out, option, pairs, read_options, with_settings
+from ..running import finish, running
 
 
 @with_settings(cleaning=clean_settings, reading=read_options)
@@ -40,13 +37,12 @@ def validate(
         option("FIELD=NAME", "Put a field, or a pattern such as '*', in a dataset. Repeatable."),
     ] = None,
     boundaries: Boundaries = None,
-    jobs: Annotated[int | None, option("N", "Cores to use; all by default.")] = None,
+    jobs: Jobs = None,
 ) -> None:
     """Find which cleaning suits your fields, by the published study's analyses."""
-    tune_process()
-    from ...offline.validation import run
+    with running() as progress:
+        from ...offline.validation import run
 
-    with show_progress() as progress:
         found = run.validate(
             inputs,
             out,
@@ -68,8 +64,6 @@ def validate(
     print(f"The study's criteria pick {answer.study_pick}. It {answer.cost(answer.study_pick)}.")
     if not_compared := answer.not_compared():
         print(not_compared)
-    print(found.report)
     for message in found.notes + found.failures:
         print(f"yieldstream: {message}", file=sys.stderr)
-    if found.failures:
-        raise typer.Exit(1)
+    finish([found.report], found.failures)

@@ -5,12 +5,11 @@ from typing import Annotated
 
 import typer
 
-from ...offline.batch.startup import tune_process
 from ...offline.cleaning.settings import CleanSettings
 from ...stream.inputs.read_options import ReadOptions
 from ..cleaning_options import clean_settings
-from ..options import Boundaries, Out, option, read_options, with_settings
-from ..progress import show_progress
+from ..options import Boundaries, Jobs, Out, option, read_options, with_settings
+from ..running import finish, running
 
 
 @with_settings(cleaning=clean_settings, reading=read_options)
@@ -31,14 +30,13 @@ def zones(
     ] = "",
     units: Annotated[str, option("metric|us", "us: the report in bu/ac and acres.")] = "metric",
     boundaries: Boundaries = None,
-    jobs: Annotated[int | None, option("N", "Cores to use; all by default.")] = None,
+    jobs: Jobs = None,
 ) -> None:
     """Draw management zones from several years of a field, where its pattern repeats."""
-    tune_process()
-    from ...offline.outputs.units import units_for
-    from ...offline.zoning import run
+    with running() as progress:
+        from ...offline.outputs.units import units_for
+        from ...offline.zoning import run
 
-    with show_progress() as progress:
         found = run.zones(
             inputs,
             out,
@@ -57,6 +55,4 @@ def zones(
             rate = "" if zone["rate"] is None else f", rate {zone['rate']:g}"
             share = f"{zone['expected']:.0%} of the mean"
             print(f"  {zone['name']}: {area.text(zone['area_ha'])}, {share}{rate}")
-    print(out / run.PAGE)
-    if found["failed"]:
-        raise typer.Exit(1)
+    finish([out / run.PAGE], found["failed"])

@@ -209,6 +209,7 @@ def test_a_total_does_not_scale_ground_that_was_joined_to_its_field(maps, tmp_pa
     assert "without South" in summary["warnings"][0]
     summary = finalize([], maps, weighed={"North": 3000})
     assert by_name(summary, "mass_kg") == {"North": pytest.approx(3000)}
+    assert not [text for text in summary["warnings"] if "not scaled" in text]
 
 
 def test_a_field_edit_corrects_the_crop_and_the_header_of_its_year_alone(maps, tmp_path):
@@ -323,3 +324,6 @@ def test_the_total_of_a_split_field_goes_where_it_fits(days, maps, tmp_path, mas
     assert [name for name, own in by_name(summary, "weighed").items() if own] == scaled
     assert sum(by_name(summary, "mass_kg")[name] for name in scaled) == pytest.approx(mass_kg)
     assert "has been split" in summary["warnings"][0]
+    followed = finalize([], maps, weighed={"day1": 1500, "East": 1100})
+    assert by_name(followed, "mass_kg") == pytest.approx({"day1": 1500, "East": 1100})
+    assert not followed["warnings"]
