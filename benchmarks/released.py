@@ -15,16 +15,16 @@ ROOT = Path(__file__).resolve().parents[1]
 
 @contextmanager
 def released_command():
-    """Gives a function that runs `yieldstream ARGUMENTS` as that release did."""
+    """Gives a function that runs `yieldstream ARGUMENTS`, or a Python `script`, in that release."""
     parts = "stream", "offline", "firmware_sim", "tools"
     archive = subprocess.check_output(["git", "archive", COMMIT, *parts], cwd=ROOT)
     with tempfile.TemporaryDirectory() as folder:
         with tarfile.open(fileobj=io.BytesIO(archive)) as files:
             files.extractall(Path(folder, "yieldstream"), filter="data")
         Path(folder, "yieldstream", "__init__.py").touch()
-        start = [sys.executable, "-c", "from yieldstream.tools.cli import main; main()"]
 
-        def run(*arguments):
+        def run(*arguments, script="from yieldstream.tools.cli import main; main()"):
+            start = [sys.executable, "-c", script]
             environment = os.environ | {"PYTHONPATH": folder}
             subprocess.run(
                 [*start, *map(str, arguments)], env=environment, check=True, capture_output=True

@@ -17,6 +17,8 @@ from ..cleaning.settings import CleanSettings
 
 EDITS = "edits.geojson"
 """The name of the edits file, at the top of a folder of maps."""
+UNSAVED_EDITS = "unsaved-edits.geojson"
+"""The review keeps its edits here until they are saved. No other command applies them."""
 ACTIONS = ("remove", "keep", "reset", "settings", "field")
 _DRAWN_ACTIONS = "remove, keep or field"
 _DECIMALS = 8

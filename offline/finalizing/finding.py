@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from ..edits.file import EDITS
+from ..edits.file import EDITS, UNSAVED_EDITS
 from ..outputs.saved import saved_fields
 from ..outputs.staging import FIELD_STATE, all_written, is_kept
 from ..readers import Source, find_sources
@@ -36,7 +36,7 @@ def find_logs(inputs: list[Any], out: Path | None = None) -> list[Source]:
     written_in = cache(all_written)
 
     def is_ours(path: Path) -> bool:
-        if is_kept(path) or path.name == EDITS:
+        if is_kept(path) or path.name in (EDITS, UNSAVED_EDITS):
             return True
         if out and path.is_relative_to(out) and path.name in written_in(path.parent):
             return True

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-RELEASES = ["a92ca31"]
+RELEASES = ["a92ca31", "4e7ba64"]
 
 
 @pytest.mark.parametrize("commit", RELEASES)
