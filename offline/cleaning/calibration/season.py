@@ -97,7 +97,7 @@ class _Matched(NamedTuple):
         measured, span_s = self.measured, self.main.cut["span_s"]
         start_s = span_s[0] + self.main.work["utc_offset_s"] if span_s else None
         return LoadComparison(
-            label=self.load.label or self.load.name or "a load",
+            label=_label(self.load),
             machine=self.main.work["name"],
             start=_clock(start_s) if start_s and has_date(start_s) else None,
             weighed_kg=round(measured.weighed_kg, 1),
@@ -139,7 +139,7 @@ class _Season:
         for load, shares in zip(loads, self._of_own_machines(loads, found), strict=True):
             shares = self._in_own_field(load, shares)
             if why := self._doubt(load, shares):
-                left_out[why].append(load.label or load.name or "a load")
+                left_out[why].append(_label(load))
             else:
                 matched.append(self._added_up(load, shares))
         return matched, left_out
@@ -323,11 +323,10 @@ def _is_one_stretch(shares: list[_Share]) -> bool:
 
 def _disagreement(matched: _Matched) -> tuple[_Doubt, str]:
     """Why a load that has its ground was left out, and its label with the figures."""
-    measured, comparison = matched.measured, matched.comparison(False)
-    label = (
-        f"{comparison['label']} ({measured.weighed_kg:,.0f} kg weighed, "
-        f"{measured.logged_kg:,.0f} kg logged)"
-    )
+    load, measured = matched.load, matched.measured
+    logged = load.mass * measured.logged_kg / measured.weighed_kg
+    figures = f"{load.mass:,.0f} {load.unit} weighed, {logged:,.0f} {load.unit} logged"
+    label = f"{_label(load)}, with {figures}"
     if is_explicable(measured.logged_kg, measured.weighed_kg):
         return _Doubt(
             "the weight disagrees with the other loads", "Check the mass and the times."
@@ -340,6 +339,10 @@ def _disagreement(matched: _Matched) -> tuple[_Doubt, str]:
 def _left_out_warning(why: _Doubt, labels: list[str]) -> str:
     count = "A load was" if len(labels) == 1 else f"{len(labels)} loads were"
     return f"{count} left out, because {why.cause}: {_some(labels, '; ')}. {why.advice}"
+
+
+def _label(load: Load) -> str:
+    return load.label or load.name or _clock(load.start_s or 0)
 
 
 def _some(names: Sequence[str], separator: str = ", ") -> str:

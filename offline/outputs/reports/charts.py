@@ -27,7 +27,9 @@ class Axis(NamedTuple):
         return np.round(self.start + share * (self.end - self.start), 1)
 
     def ticks(self) -> list[tuple[float, str]]:
-        step = round_step(((self.high - self.low) or 1) / 6)
+        # Labels of five digits and more need the room of fewer ticks.
+        most = 6 if max(abs(self.low), abs(self.high)) < 50_000 else 4
+        step = round_step(((self.high - self.low) or 1) / most)
         steps = range(math.ceil(self.low / step), math.floor(self.high / step) + 1)
         return [(self.at(n * step), f"{n * step:,.8g}") for n in steps]
 

@@ -124,7 +124,7 @@ def test_loads_that_match_nothing_or_disagree_are_named_and_left_out(tmp_path):
     assert fields["A"]["mass_kg"] == pytest.approx(TRUE_KG, rel=0.005)
     assert "no record matches: 2024-07-18 13:01. " in warnings
     assert "run from 2024-07-18 08:00 to 2024-07-18 08:24" in warnings
-    assert "disagrees with the other loads: 2024-07-18 08:21 (2,340 kg weighed" in warnings
+    assert "disagrees with the other loads: 2024-07-18 08:21, with 2,340 kg weighed" in warnings
 
 
 def test_a_total_has_the_last_word_and_a_set_gain_stays(tmp_path):

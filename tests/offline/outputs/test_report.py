@@ -9,7 +9,7 @@ import pytest
 from PIL import Image, ImageColor
 from yieldstream.firmware_sim.harvest import simulate
 from yieldstream.firmware_sim.scenario import Scenario
-from yieldstream.offline import finalize
+from yieldstream.offline import finalize, zones
 from yieldstream.offline.outputs.reports.attention import worst_first
 from yieldstream.offline.outputs.reports.season import season_page
 from yieldstream.offline.outputs.reports.wording import date_range, described, in_units
@@ -217,11 +217,13 @@ def test_empty_maps_come_first_then_warnings_by_what_is_at_stake():
         entry("copied", records=9000, removed={"duplicate": 8000}, warnings=["!"]),
         entry("gain", gain={"a": 0.8}, warnings=["!"]),
         entry("half", kept=500, warnings=["!"]),
-        entry("unit", mean_kg_ha=63_000, warnings=["!"]),
+        entry("gaps", estimates={"gap_ha": 20}, gain={"a": 0.7}, warnings=["!"] * 3),
+        entry("year", warnings=["!"], advice=[{"remedies": [{"setting": "year"}]}]),
+        entry("unit", warnings=["!"] * 2, mean_kg_ha=63_000),
         entry("empty", mean_kg_ha=None, warnings=["!"]),
     ]
     names = [field["name"] for field in worst_first(fields)]
-    assert names == ["empty", "unit", "half", "gain", "copied", "sound"]
+    assert names == ["empty", "unit", "year", "gaps", "half", "gain", "copied", "sound"]
 
 
 def test_a_grounds_years_stand_together_and_copies_are_not_removed(page, tmp_path):
@@ -240,3 +242,79 @@ def test_a_grounds_years_stand_together_and_copies_are_not_removed(page, tmp_pat
     assert re.findall(r"(\d+) ?%", page.inner_text("main")) == ["90"] * 4
     assert page.inner_text("#look-first") == "No field needs a look."
     assert page.locator("a[href]").count() == 0
+
+
+OVERLAPPING_TEXTS = """() => {
+    const boxes = [], walker = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT);
+    while (walker.nextNode()) {
+        const node = walker.currentNode, range = document.createRange();
+        range.selectNode(node);
+        if (node.data.trim() && node.parentElement.checkVisibility())
+            for (const box of range.getClientRects()) boxes.push([box, node.data]);
+    }
+    const shared = (a, b, low, high) => Math.min(a[high], b[high]) - Math.max(a[low], b[low]);
+    return boxes.flatMap(([a, text], place) => boxes.slice(0, place)
+        .filter(([b]) => shared(a, b, "left", "right") > 0.5 && shared(a, b, "top", "bottom") > 5)
+        .map(([, other]) => [text, other]));
+}"""
+
+
+@pytest.fixture(scope="module")
+def weighed_strip(tmp_path_factory):
+    """A long, narrow field of two varieties of beet, whose monitor reads a tenth too high."""
+    folder = tmp_path_factory.mktemp("strip")
+    table = passes(across=48, along=600, kg_ha=88_000, width_m=8, crop="sugar beet", field="Strip")
+    table["variety"] = np.where(table.x < 24, "<Early>", "Late")
+    table["yield_kg_ha"] *= 1 + 0.3 * (table.y / 600 - 0.5)
+    table.loc[150::300, "yield_kg_ha"] *= 3
+    table["load"] = table.index // 300
+    rows = [f"{load},{38_400 if load else 25_000}" for load in range(6)]
+    (folder / "loads.csv").write_text("\n".join(["load,mass_kg", *rows]))
+    logs = save(folder, a=log(table))
+    (field,) = finalize(logs, folder / "out", weighed=folder / "loads.csv", jobs=1)["fields"]
+    return field, (folder / "out" / field["folder"] / "report.html").as_uri()
+
+
+def test_the_page_shows_the_loads_and_the_varieties(page, weighed_strip):
+    field, address = weighed_strip
+    page.goto(address)
+    said = page.inner_text("#calibration p")
+    assert float(re.search(r"read ([\d.]+)% too high", said)[1]) == pytest.approx(10, abs=1.5)
+    assert "would make it surer" in said
+    assert numbers(page.locator("#loads td:nth-child(2)")) == [25_000, *[38_400] * 5]
+    assert page.locator("#loads .left-out th").all_inner_texts() == ["0 left out"]
+    assert page.locator("#varieties tbody th").all_inner_texts() == ["<Early>", "Late"]
+    masses_t = numbers(page.locator("#varieties td:nth-child(4)"))
+    assert sum(masses_t) == pytest.approx(field["mass_kg"] / 1000, abs=0.11)
+    assert page.get_by_text("This comparison is no trial").is_visible()
+
+
+def test_no_labels_overlap_on_the_smallest_phone(page, weighed_strip):
+    page.set_viewport_size({"width": 320, "height": 568})
+    page.goto(weighed_strip[1])
+    assert page.get_by_text("All fields in this folder").bounding_box()["y"] < 20
+    unfold(page)
+    assert page.evaluate(OVERLAPPING_TEXTS) == []
+
+
+def test_a_printed_page_says_once_what_was_removed_and_why(page, weighed_strip):
+    field, address = weighed_strip
+    page.goto(address)
+    page.emulate_media(media="print")
+    assert f"{field['records'] - field['kept']} of 1,800 records" in page.inner_text("main")
+    assert page.inner_text("main").count("Why removed") == 1
+    unfold(page)
+    assert page.inner_text("main").count("Why removed") == 1
+
+
+def test_the_seasons_page_links_to_zones_that_are_made_later(page, tmp_path):
+    tables = {str(year): passes(seed=year, field="North", crop="wheat") for year in (2023, 2024)}
+    logs = {year: log(table, start=f"{year}-07-18T08:00Z") for year, table in tables.items()}
+    finalize(save(tmp_path, **logs), tmp_path / "maps", "PP", jobs=1)
+    zones(tmp_path / "maps", tmp_path / "maps/next year", jobs=1)
+    for _ in range(2):
+        page.goto((tmp_path / "maps/report.html").as_uri())
+        page.click("#pages a")
+        page.wait_for_url("**/next%20year/zones.html")
+        finalize([], tmp_path / "maps", "PP", jobs=1)
+    assert not list(tmp_path.glob("maps/kept-*"))
