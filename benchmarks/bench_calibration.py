@@ -27,6 +27,8 @@ class Result(NamedTuple):
     """The mass against the truth of the ground that has a log."""
     stated_pct: float
     rmse_pct: float
+    pattern_pct: float
+    """The RMSE without the error of the map's mean."""
     is_bent: bool
 
 
@@ -60,15 +62,17 @@ def measure():
         "under 1%",
         np.median(moves) < 1,
     )
-    straight, weighed, wrong, mended = np.array([_five_flows(seed) for seed in SEEDS]).mean(axis=0)
-    removed = 1 - (mended - weighed) / (wrong - straight)
-    yield Figure(
-        "Five loads at different flows take off the error that a bend adds",
-        f"{removed:.0%}: it adds {wrong - straight:.1f} points to a mean RMSE of {straight:.1f}% "
-        f"without the loads, and {mended - weighed:.1f} to {weighed:.1f}% with them",
-        "two thirds",
-        removed >= 2 / 3,
-    )
+    means = np.mean([_five_flows(seed) for seed in SEEDS], axis=0)
+    for title, errors in zip(("the map's RMSE", "its pattern's error"), means.T, strict=True):
+        straight, weighed, wrong, mended = errors
+        removed = 1 - (mended - weighed) / (wrong - straight)
+        yield Figure(
+            f"Five loads at different flows take off what a bend adds to {title}",
+            f"{removed:.0%}: it adds {wrong - straight:.1f} points to {straight:.1f}% without the "
+            f"loads, and {mended - weighed:.1f} to {weighed:.1f}% with them",
+            "two thirds",
+            removed >= 2 / 3,
+        )
 
 
 def _four_tanks(seed):
@@ -84,7 +88,7 @@ def _four_tanks(seed):
 
 
 def _five_flows(seed):
-    """The map's RMSE with a straight sensor and with a bent one, each without and with loads.
+    """The map's errors with a straight sensor and with a bent one, each without and with loads.
 
     The sensor's mean gain is right, so the uncalibrated map is as good as it can be. A real route
     has its own speeds, so there the loads are cut in another field, around its usual speed.
@@ -98,10 +102,10 @@ def _five_flows(seed):
         ].median()
     for bend in (0, rng.choice([-1, 1]) * rng.uniform(0.15, 0.25)):
         fields = [realistic_field(seed, bend=bend, **fixed)]
-        errors.append(_finalized(fields, None)[0].rmse_pct)
+        errors.append(_finalized(fields, None)[0][2:4])
         if route_name(seed):
             fields.append(_next_field(fields[0], calibration_loads=5))
-        errors.append(_finalized(fields, fields[-1].tickets(0))[0].rmse_pct)
+        errors.append(_finalized(fields, fields[-1].tickets(0))[0][2:4])
     return errors
 
 
@@ -162,12 +166,13 @@ def _scored(fields, out, harvest):
     mapped = mapped[
         np.clip(row + 1, 0, len(mapped) - 1), np.clip(column + 1, 0, mapped.shape[1] - 1)
     ]
-    rmse_kg_ha = np.sqrt(np.nanmean((mapped - truth.yield_kg_ha.ravel()) ** 2))
+    error_pct = 100 * (mapped - truth.yield_kg_ha.ravel()) * truth.area_ha / truth.mass_kg
     true_kg = sum(grain_kg[drive.logged].sum() for drive, grain_kg, _ in harvest.driven)
     machines = (largest["calibration"] or {"machines": {}})["machines"]
     return Result(
         mass_pct=100 * (sum(field["mass_kg"] or 0 for field in fields) / true_kg - 1),
         stated_pct=100 * largest["mass_standard_error_kg"] / largest["mass_kg"],
-        rmse_pct=100 * rmse_kg_ha * truth.area_ha / truth.mass_kg,
+        rmse_pct=np.sqrt(np.nanmean(error_pct**2)),
+        pattern_pct=np.nanstd(error_pct),
         is_bent=any(day["curve"] for days in machines.values() for day in days),
     )

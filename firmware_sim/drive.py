@@ -75,6 +75,8 @@ def _drive(
     speed_m_s = scenario.speed_m_s * _pace(route, scenario.speed_variation_pct / 100, rng)
     calibration_m = _calibration_m(along_m, route, scenario)
     paces = np.linspace(*CALIBRATION_PACES, scenario.calibration_loads)
+    # Speeds that rose load by load would make the sensor's drift look like a bend.
+    paces = np.concatenate([paces[::2], paces[1::2][::-1]])
     for pace, (start_m, end_m) in zip(paces, pairwise(calibration_m), strict=True):
         speed_m_s[(along_m >= start_m) & (along_m < end_m)] = pace * scenario.speed_m_s
 

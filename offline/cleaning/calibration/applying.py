@@ -74,7 +74,7 @@ def _pixel_factors(
         np.bincount(grain.pixel, each, grid.size).reshape(grid.shape)
         for each in (grain.grain_kg, grain.grain_kg * factor)
     )
-    before, after = (each + shifted_copies(each, 0).mean(axis=0) for each in (before, after))
+    before, after = (each + shifted_copies(each, 0).sum(axis=0) for each in (before, after))
     factors = np.where(before > 0, after / np.maximum(before, 1e-12), whole)
     mapped_kg_ha = np.nan_to_num(yield_map.yield_kg_ha * yield_map.cut_share)
     return factors * whole / _mean(factors, mapped_kg_ha)

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from pathlib import Path, PurePath
 
 from ..staging import staged, written
@@ -22,7 +22,10 @@ _LINKS = re.compile(r'<nav id="pages">.*?</nav>', re.S)
 
 def links_html(maps: Path) -> str:
     """The list of links, which is empty where there are no such pages."""
-    found = sorted(_pages(maps, PurePath()), key=lambda page: (list(PAGES).index(page.name), page))
+    found = sorted(
+        _pages(maps, PurePath(), PAGES.keys()),
+        key=lambda page: (list(PAGES).index(page.name), page),
+    )
     links = [
         (page.as_posix(), PAGES[page.name], page.parent.as_posix() if page.parent.name else "")
         for page in found
@@ -47,15 +50,16 @@ def link_from_season(out: Path) -> None:
                 (stage / _SEASON).write_text(page, encoding="utf-8")
 
 
-def _pages(maps: Path, below: PurePath) -> Iterator[PurePath]:
+def _pages(maps: Path, below: PurePath, wanted: Set[str]) -> Iterator[PurePath]:
+    """The wanted pages in a folder and below it. A page links to those of its kind below it."""
     try:
         entries = list(os.scandir(maps / below))
     except OSError:
         return
-    for entry in entries:
-        if entry.name in PAGES:
-            yield below / entry.name
-        elif len(below.parts) < _DEPTH and entry.is_dir(follow_symlinks=False):
-            # Hidden folders are unfinished work, and `kept-N` holds results that were replaced.
-            if not entry.name.startswith((".", "kept-")):
-                yield from _pages(maps, below / entry.name)
+    here = {entry.name for entry in entries} & wanted
+    yield from (below / name for name in here)
+    for entry in entries if len(below.parts) < _DEPTH else ():
+        # Hidden folders are unfinished work, and `kept-N` holds results that were replaced.
+        if entry.is_dir(follow_symlinks=False) and not entry.name.startswith((".", "kept-")):
+            # A page beside the season's own does not stand for those in the user's other folders.
+            yield from _pages(maps, below / entry.name, wanted - here if below.parts else wanted)

@@ -7,7 +7,7 @@ The unknowns are the log gains g of each machine on each day, and a bend b for e
 
 The prior makes a machine's gains on near days alike, so that a day without a load follows the
 nearest loads. The posterior is Gaussian. Loads far from what the others predict are weighted down
-in rounds, and then left out. The bend stays 0 unless the loads' flows differ widely and show one:
+in rounds, and then left out. The bend stays 0 unless the loads' flows differ widely:
 ordinary tanks all have about the same mean flow.
 """
 
@@ -42,7 +42,8 @@ PRIOR_LOADS = 4
 """The expected scatter of the loads counts as much as this many measured ones."""
 FULL_WEIGHT_ERRORS, OUTLIER_ERRORS = 1.5, 3.5
 """A load counts less from the first of these distances, and is left out beyond the second."""
-BEND_SD, CLEAR_BEND_ERRORS = 0.25, 1.5
+BEND_SD, UNSEEN_BEND_SD = 0.25, 0.1
+"""The prior of a bend that is fitted, and the size to expect of one that no load can show."""
 LEAST_FLOW_SPREAD, LEAST_CURVE_LOADS = 0.12, 4
 """A curve needs this many loads, whose log flows have this deviation without any one of them."""
 CURVE_REACH = 1.5
@@ -169,10 +170,6 @@ def _fit_linked(
     if not believed.any():
         return {}, believed
     bent = model.curve_candidates(believed)
-    if bent.any():
-        trial = model.solve(variance, bent)
-        errors = np.sqrt(trial.covariance.diagonal())
-        bent &= (np.abs(trial.mean) > CLEAR_BEND_ERRORS * errors)[len(days) :]
     steady, changed = (model.solve(variance, bent, scale) for scale in (1, RECALIBRATED_SCALE))
     is_changed = changed.log_evidence + RECALIBRATED_LOG_ODDS > steady.log_evidence
     best = changed if is_changed else steady
@@ -180,7 +177,7 @@ def _fit_linked(
         model.curve(machine, best, believed) if is_bent else None
         for machine, is_bent in enumerate(bent)
     ]
-    errors = model.field_errors(best, believed)
+    errors = model.field_errors(best, believed, bent)
     # Rounded, so that a late load leaves the calibration of distant fields exactly as it was.
     return {
         day: SensorGain(
@@ -224,6 +221,7 @@ class _Model:
             for each in (np.ones(len(loads)), self.load_flow)
         )
         self.usual_flow = total / np.maximum(count, 1)
+        self.usual_flow[count == 0] = np.nan
         day_flow = np.log([day.flow_kg_s or np.nan for day in days])
         self.day_flow = np.nan_to_num(day_flow - self.usual_flow[self.machine])
 
@@ -294,7 +292,7 @@ class _Model:
             most_kg_s=round(float(flows_kg_s.max() * CURVE_REACH), 3),
         )
 
-    def field_errors(self, posterior: _Posterior, believed: Flags) -> dict[str, float]:
+    def field_errors(self, posterior: _Posterior, believed: Flags, bent: Flags) -> dict[str, float]:
         """The relative standard error of each field's grain."""
         grain_kg = np.array([day.grain_kg for day in self.days]) + 1e-9
         logged_kg = np.array([load.logged_kg for load in self.loads]) * believed
@@ -307,6 +305,8 @@ class _Model:
             unknowns = np.append(own, len(self.days) + self.machine[own])
             weights = np.append(share, share * self.day_flow[own])
             variance = weights @ posterior.covariance[np.ix_(unknowns, unknowns)] @ weights
+            unseen = share @ (self.day_flow[own] * ~bent[self.machine[own]])
+            variance += (UNSEEN_BEND_SD * unseen) ** 2
             # All loads share their scale's error, and those of one hour share the sensor's drift.
             unweighed = max(1 - weighed_kg[own].sum() / grain_kg[own].sum(), 0)
             errors[field] = math.sqrt(variance + (SCALE_ERROR**2 + unweighed * DRIFT_SD**2) / 4)
