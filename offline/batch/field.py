@@ -8,6 +8,7 @@ from ..cleaning.settings import CleanSettings
 from ..cleaning.weighed import Total
 from ..edits.file import Edit
 from ..fields.ground.plan import FieldPlan
+from ..model.bounds import Bounds
 from ..model.cleaned import CleanedField, FieldCalibration
 from ..model.field import Field
 from ..model.grid import YieldMap
@@ -33,6 +34,8 @@ class BatchField(NamedTuple):
     records: int
     sources: set[str]
     load: Callable[[], list[Field]]
+    bounds: Bounds = (0, 0, 0, 0)
+    """The bounds of its harvested ground, to about 20 m."""
     records_digest: str = ""
     """A hash that changes whenever `load` would give other records."""
     settings: CleanSettings = CleanSettings()

@@ -121,6 +121,7 @@ class MapsFolder:
                 field.record_count,
                 {part.source for part in field.records.parts},
                 partial(field.records.load, field.plan, chosen.reading.standard_moisture_pct),
+                field.bounds,
                 _records_digest(field, chosen),
                 chosen.cleaning,
                 self._edits_of(field, numbers, edit_bounds),
