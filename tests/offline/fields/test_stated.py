@@ -83,6 +83,15 @@ def test_the_rim_of_a_tight_polygon_goes_with_its_field(table, statement):
     assert {"name": field.name, "crop": field.crop} == {"name": "A", "crop": "corn"} | statement
 
 
+@pytest.mark.parametrize("statement", [{"name": "Home"}, {"crop": "soybean"}])
+@pytest.mark.parametrize(("along", "left_m"), [(60, 48), (200, 24), (400, 16)])
+def test_two_passes_outside_a_polygon_stay_a_field(table, statement, along, left_m):
+    records = table(a=log(passes(across=80, along=along, field="A", crop="corn")))
+    stated = inside(records, west=left_m)
+    found = sizes(fields_of(with_stated(records, stated, **statement)))
+    assert list(found.values()) == [(~stated).sum(), stated.sum()]
+
+
 def test_a_stated_name_is_kept_exactly_beside_other_years(table):
     records = table(a=log(passes(field="A")), b=log(passes(field="A", seed=1), start="2023-07-18"))
     records = with_stated(records, (records["source"] == "a.csv").to_numpy(), "Home")
