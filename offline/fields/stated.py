@@ -47,7 +47,7 @@ def _restated(
     assumed_bushel_kg: float | None,
 ) -> dict[str, Any]:
     logged: dict[str, Any] = {name: numbers(records, name) for name in COLUMNS}
-    logged["is_dry"] = (records["basis"] == "dry").to_numpy()
+    logged["is_dry"], is_wet = ((records["basis"] == each).to_numpy() for each in ("dry", "wet"))
     restated = Restated(*(logged[name].copy() for name in Restated._fields))
     crops, logged_crop = texts(records, "crop")
     machines, machine = texts(records, "machine")
@@ -63,6 +63,7 @@ def _restated(
                 header_m=header_m,
                 logged_header_m=logged_header_m,
                 assumed_bushel_kg=assumed_bushel_kg,
+                is_wet=is_wet[part],
             )
             for column, new in zip(restated, values, strict=True):
                 column[part] = new

@@ -47,6 +47,7 @@ def restate(
     header_m: float | None = None,
     logged_header_m: float | None = None,
     assumed_bushel_kg: float | None = None,
+    is_wet: Flags | bool = False,
 ) -> Restated:
     """The readings of one machine and one logged crop, had the monitor been set rightly.
 
@@ -54,6 +55,7 @@ def restate(
     `None`. `crop` and `header_m` are what the user states. `logged_header_m` is the header that the
     monitor was set to. It is otherwise taken from these widths, so give it with a small batch.
     A record without a width gets the stated one, and keeps its yield or gets one from its flow.
+    A stated crop also dries the yields that have a flow and whose basis `is_wet`.
 
     Bushels that were read with the monitor's own crop gave the right mass, whatever that crop was.
     `assumed_bushel_kg` is for a log that named no crop, whose bushel the reader had to assume.
@@ -65,6 +67,7 @@ def restate(
         *(np.asarray(columns.get(name), np.float64) for name in COLUMNS)
     )
     is_dry = np.broadcast_to(is_dry, yield_kg_ha.shape)
+    lacks_yield = np.isnan(yield_kg_ha) & np.isnan(width_m)
     if header_m is not None:
         has_width = is_plausible_width(width_m)
         logged_header_m = logged_header_m or full_width_m(width_m)
@@ -74,7 +77,7 @@ def restate(
         wet_kg_ha = yield_from_flow(flow_kg_s, np.where(speed_m_s > 0, speed_m_s, np.nan), header_m)
         from_flow = np.where(is_dry, dried(wet_kg_ha, moisture_pct, standard_pct), wet_kg_ha)
         yield_kg_ha = np.where(has_width & is_scaled, yield_kg_ha / widening, yield_kg_ha)
-        yield_kg_ha = np.where(np.isnan(yield_kg_ha) & np.isnan(width_m), from_flow, yield_kg_ha)
+        yield_kg_ha = np.where(lacks_yield, from_flow, yield_kg_ha)
         # A width of 0 says that every section was off, under any header.
         width_m = np.select([has_width, width_m == 0], [width_m * widening, 0], header_m)
 
@@ -87,8 +90,8 @@ def restate(
             is_unknown = is_dry & np.isnan(standard_pct)
             standard_pct = np.where(is_unknown, before.standard_moisture_pct, standard_pct)
         if after and (wanted_pct := after.standard_moisture_pct) is not None:
-            # A yield that is the flow itself stayed wet only for want of a crop.
-            is_flow = np.isclose(yield_kg_ha * speed_m_s * width_m / 10_000, flow_kg_s, rtol=1e-6)
+            # A yield that was made from the flow stayed wet only for want of a crop.
+            is_flow = (is_wet | lacks_yield) & (flow_kg_s >= 0)
             from_pct = np.select([is_dry, is_flow], [standard_pct, moisture_pct], np.nan)
             known = ~np.isnan(from_pct)
             yield_kg_ha = np.where(known, dried(yield_kg_ha, from_pct, wanted_pct), yield_kg_ha)

@@ -51,6 +51,9 @@ def test_a_stated_width_gives_a_flow_its_yield():
     assert restate(flow, False, None, header_m=10).yield_kg_ha == 5000
     dried = restate(flow, False, None, header_m=10, crop="soybean")
     assert (dried.yield_kg_ha, dried.is_dry) == (pytest.approx(5000 * 80 / 87), True)
+    logged = flow | {"yield_kg_ha": 5000, "width_m": 10}
+    stated = restate(logged, False, None, crop="soybean", is_wet=np.array([True, False]))
+    assert stated.yield_kg_ha == pytest.approx([5000 * 80 / 87, 5000])
 
 
 def test_a_stated_crop_keeps_the_dry_matter():
