@@ -49,7 +49,7 @@ def test_the_commands_of_the_season_run(tmp_path, monkeypatch):
     for line in "".join(blocks("season.md", "sh")).splitlines():
         _, name, *words = shlex.split(line)
         if name == "zones":
-            run(shlex.split("simulate before.csv --hectares 8 --seed 1"))
+            run(shlex.split("simulate before.csv --hectares 8 --seed 2"))
             run(shlex.split("finalize before.csv --out maps --year 2023"))
         if name in ("listen", "collect", "review"):
             command.commands[name].make_context(name, words)
