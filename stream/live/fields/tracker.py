@@ -36,6 +36,8 @@ _NEAR_DEG = 0.1
 """A quick first test of latitude, which spares looking at most of a season's fields."""
 _GROWTH = 1.25
 """A field that is being cut is sorted again when it has grown by this factor, or reached out."""
+_MOST_SORTINGS = 4
+"""A few rows on the edge of a rule could otherwise pass between two fields for ever."""
 _MOST_STRAYS, _SURVEYS = 50, 16
 _KEPT_DAYS = 500, 5 * 365
 """The box forgets a harvest after the next season. A longer step is more likely a wrong clock."""
@@ -67,6 +69,8 @@ class Tracker:
         """By machine, its last rows outside any field. They may be the start of a first pass."""
         self._sorted_at: dict[int, tuple[int, float]] = {}
         """The records and the span that each field had when it was last sorted."""
+        self._sortings = Counter[int]()
+        """How often each field was sorted since the last records came."""
         self._ground = lru_cache(maxsize=8)(lambda id: [held.cut_cells(id)])
         """A field's cut cells, in a list so that they can be replaced."""
         self._surveys: dict[int, tuple[int, Survey]] = {}
@@ -75,6 +79,7 @@ class Tracker:
     def add(self, stretch: Stretch) -> Iterator[Rows]:
         """Stores the rows that belong to a field, and yields the others."""
         label, rows = stretch
+        self._sortings.clear()
         placed = (rows["live"] != Reason.NO_POSITION) & (rows["live"] != Reason.ROAD)
         if not placed.all():
             yield rows[~placed]
@@ -213,6 +218,9 @@ class Tracker:
 
     def _sort(self, field: Field, is_left: bool) -> None:
         """Asks the rules about a field, and moves the records that it should gain or lose."""
+        self._sortings[field.id] += 1
+        if self._sortings[field.id] > _MOST_SORTINGS:
+            return
         holders = self._bearing_on(field)
         found = Comparison([self._survey(each, each is field) for each in holders])
         keepers = {part: holders[place] for part, place in found.keepers().items()}
@@ -225,6 +233,8 @@ class Tracker:
         for part in own_parts:
             keepers[part] = keepers.get(part) or self._new_field(field.source, field.lon, field.lat)
             keepers[part].is_harvest = part != found.road
+            if not keepers[part].records:
+                self._sortings[keepers[part].id] = self._sortings[field.id]
 
         for place, holder in enumerate(holders):
             # Another field that is not finished will have its own turn.
