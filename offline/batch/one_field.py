@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from ...stream.advice import Advice, Remedy
 from ...stream.corrections.settings import EVERY_MACHINE
 from ..cleaning.calibration.applying import calibrate
 from ..cleaning.settings import CleanSettings, Weighed
@@ -94,10 +95,12 @@ def apply_weights(
     weighed = [total and total.weighed(fields[0].crop) for total in given]
     for place, (total, in_kg) in enumerate(zip(given, weighed, strict=True)):
         if total and not in_kg:
-            parts[place] = parts[place]._replace(
-                failure="The weighbridge total is in bushels, but the crop's bushel is not known, "
-                "so the field was not scaled. Give the mass in kg or lb, or give --crop."
+            failure = Advice(
+                "The weighbridge total is in bushels, but the crop's bushel is not known, so the "
+                "field was not scaled. Give the mass in kg or lb.",
+                Remedy("If the log lacks the crop's name", "crop"),
             )
+            parts[place] = parts[place]._replace(failure=failure)
     warnings = []
     if len(parts) > 1:
         warnings.append(

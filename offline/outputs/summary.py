@@ -77,7 +77,8 @@ def field_summary(
     field = cleaned.field
     counts = np.bincount(cleaned.reasons, minlength=len(Reason))
     on = field.set_aside == Reason.KEPT
-    warnings = [*field.warnings, *cleaned.warnings, *_warnings(cleaned), *more_warnings]
+    warnings = [*filter(None, [failure]), *field.warnings, *cleaned.warnings]
+    warnings += [*_warnings(cleaned), *more_warnings]
     summary = FieldSummary(
         name=field.name,
         folder=folder,
@@ -108,7 +109,8 @@ def field_summary(
         advice=[warning.as_json() for warning in warnings if isinstance(warning, Advice)],
         **harvest_facts(cleaned),
     )
-    summary["warnings"][:0] = filter(None, [nothing_kept(summary), failure])
+    if cause := nothing_kept(summary):
+        summary["warnings"].insert(0, cause)
     if units != METRIC:
         summary["area_ac"] = units.area(cleaned.area_ha)
         key = "mean_bu_ac" if units.yields.name == "bu/ac" else "mean_lb_ac"
@@ -141,7 +143,7 @@ def _warnings(cleaned: CleanedField) -> Iterator[str]:
     if 0 < kept < LEAST_KEPT_SHARE * with_grain:
         yield (
             f"Only {kept / with_grain:.0%} of the records with a yield were kept: "
-            "see why with `yieldstream review`, and keep those that are sound."
+            "look at them by reason in the review, and keep those that are sound."
         )
     elif 0 < kept < FEW_RECORDS:
         yield f"The map rests on few records ({kept}): check that the whole log was given."

@@ -12,7 +12,7 @@ from ...stream.corrections.gains.calibration_loads import Load, MassUnit
 from ...stream.errors import InputError, LimitError
 from ...stream.inputs.columns import cells, times
 from ...stream.inputs.columns.sample import usual_decimal
-from ...stream.inputs.columns.units import DAY_S
+from ...stream.limits import DAY_S
 from ...stream.words import squeezed
 from ..cleaning.settings import Weighed
 from ..cleaning.weighed import Total

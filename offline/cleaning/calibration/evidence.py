@@ -7,7 +7,7 @@ import numpy as np
 
 from ....stream.arrays import Flags, Floats, Indices
 from ....stream.corrections.gains.calibration_loads import CutGrain, Load, cut_grain, name_key
-from ....stream.inputs.columns.units import DAY_S, EARLIEST_S, LATEST_S
+from ....stream.limits import DAY_S, EARLIEST_S, LATEST_S
 from ....stream.reasons import Reason
 from ...model.cleaned import CleanedField
 from ...model.field import Field

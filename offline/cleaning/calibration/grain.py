@@ -6,8 +6,7 @@ import numpy as np
 
 from ....stream.arrays import Flags, Floats, Indices
 from ....stream.geo import steps_between_m
-from ....stream.inputs.columns.units import DAY_S
-from ....stream.limits import SURELY_ROAD_M_S, is_plausible_width
+from ....stream.limits import DAY_S, SURELY_ROAD_M_S, is_plausible_width
 from ....stream.reasons import Reason
 from ...model.cleaned import CleanedField
 from ...model.dates import days_since_1970

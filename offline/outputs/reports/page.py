@@ -5,7 +5,6 @@ import hashlib
 import math
 from contextlib import suppress
 from functools import cache
-from importlib.util import cache_from_source
 from pathlib import Path
 from typing import Any
 
@@ -45,13 +44,10 @@ def number(value: float | None, digits: int = 0, signed: bool = False) -> str:
 
 
 class _CompiledTemplates(jinja2.FileSystemBytecodeCache):
-    """Keeps compiled templates beside Python's own compiled files, where that can be written.
+    """Keeps compiled templates in a private temporary folder, as far as that can be written.
 
     Compiling them takes longer than filling them in. Jinja checks each against its source.
     """
-
-    def __init__(self) -> None:
-        super().__init__(str(Path(cache_from_source(__file__)).parent))
 
     def dump_bytecode(self, bucket: jinja2.bccache.Bucket) -> None:
         with suppress(OSError):
@@ -66,8 +62,9 @@ def _environment(folder: Path) -> jinja2.Environment:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        bytecode_cache=_CompiledTemplates(),
     )
+    with suppress(OSError, RuntimeError):  # There is no safe temporary folder.
+        environment.bytecode_cache = _CompiledTemplates()
     environment.filters["number"] = number
     # The pages' security policy lets this script run, and no other.
     script = (TEMPLATES / "page.js").read_text(encoding="utf-8")
