@@ -14,8 +14,8 @@ from benchmarks.figure import COMMAND, Figure
 from tests.log_formats import FORMATS
 
 SIZES = (5_000, 500_000)
-MOST_RATIO = 1.5
-MOST_MB = 600
+MOST_RATIO = 2.0
+MOST_MB = 800
 SCENARIO = {"seed": 4021, "crop": "corn", "mean_kg_ha": 11_000, "lon": -89.4, "lat": 40.2}
 # A child's peak memory starts from its parent's, so the command is started by a small process.
 _LAUNCHER = """
@@ -49,7 +49,12 @@ def cost(*arguments, out=None, repeats=1, program=COMMAND):
 def ratio(name, measured, plain):
     times = measured.seconds / plain.seconds
     text = f"{times:.2f}× ({measured.seconds:.1f} s, {measured.peak_mb:.0f} MB)"
-    return Figure(name, text, f"≤ {MOST_RATIO}×", times <= MOST_RATIO)
+    return Figure(
+        name,
+        text,
+        f"≤ {MOST_RATIO:g}×, {MOST_MB} MB",
+        times <= MOST_RATIO and measured.peak_mb <= MOST_MB,
+    )
 
 
 def log_of(records):

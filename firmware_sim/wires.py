@@ -37,7 +37,7 @@ def csv_line(record: Record) -> bytes:
 
 
 def agleader_line(record: Record, interval_s: float) -> bytes:
-    """Ag Leader advanced text, in pounds and inches."""
+    """Encode a record as Ag Leader advanced text, in pounds and inches."""
     return _line(
         *(f"{record.lon or 0:.7f}", f"{record.lat or 0:.7f}"),
         *(f"{(record.flow_kg_s or 0) / POUND_KG:.2f}", f"{record.time_s or 0:.12g}"),
@@ -62,8 +62,8 @@ def nmea_sentences(record: Record) -> bytes:
 
 
 def can_frames(record: Record, dialect: CanDialect) -> list[CanFrame]:
-    """Position, speed and time, then the grain. Deere's position goes as J1939, the others' as
-    NMEA 2000."""
+    """Encode position, speed and time, and then the grain. Deere's position goes as J1939, the
+    others' as NMEA 2000."""
     flow_kg_s, moisture_pct = record.flow_kg_s or 0, record.moisture_pct or 0
     moisture, width_mm = round(moisture_pct * 100), round((record.width_m or 0) * 1000)
     if dialect == "deere":
@@ -84,7 +84,7 @@ def can_frames(record: Record, dialect: CanDialect) -> list[CanFrame]:
 
 
 def yieldflo_bodies(record: Record, count: int) -> list[bytes]:
-    """`count` packets of YieldFlo that average to the record's flow."""
+    """Return `count` packets of YieldFlo that average to the record's flow."""
     share = min(EMPTY_ELEVATOR_SHARE + (record.flow_kg_s or 0) / yieldflo.FULL_FLOW_KG_S, 0.99)
     flags = yieldflo.SENSOR_GOOD | (yieldflo.MOISTURE_GOOD if record.moisture_pct else 0)
     moisture = _u16((record.moisture_pct or 0) / MOISTURE_PCT_PER_COUNT)
@@ -98,7 +98,7 @@ def yieldflo_packet(body: bytes) -> bytes:
 
 
 def navigation_frames(record: Record) -> list[CanFrame]:
-    """Speed, time and position, as a J1939 receiver sends them."""
+    """Encode speed, time and position as a J1939 receiver sends them."""
     return [_j1939_motion(record), *_j1939_fix(record)]
 
 

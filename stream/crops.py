@@ -17,10 +17,11 @@ _SILAGE_FACTOR = 1.3
 class Crop(NamedTuple):
     name: str
     standard_moisture_pct: float | None
-    """As usual in North American trade; `None` for a crop that is reported as it is weighed."""
+    """The North American trade's standard, or `None` for a crop that is reported as it is
+    weighed."""
     bushel_kg: float | None
     max_kg_ha: float
-    """For a field's mean. Single readings can pass it."""
+    """The highest believable mean of a field. Single readings can pass it."""
 
 
 # Name, moisture %, lb/bu, t/ha, other names. docs/formats.md gives the sources of the moistures
@@ -99,7 +100,7 @@ _PLACEHOLDERS = frozenset(
 
 @lru_cache(maxsize=256)
 def find_crop(name: str | None) -> Crop | None:
-    """The crop that a text names, as in `CORN_WET`, `Peas-Chick` or `Soybeans after wheat`.
+    """Return the crop that a text names, as in `CORN_WET`, `Peas-Chick` or `Soybeans after wheat`.
 
     The first name in the text wins, the longest first. Forage wins anywhere, as in `Corn Silage`.
     A short code counts only where no crop is spelt out, so that `Canola SW` is no spring wheat.
@@ -116,7 +117,7 @@ def find_crop(name: str | None) -> Crop | None:
 def crop_name(
     word: str | None, fallback: str | None = None, is_product: bool = False
 ) -> str | None:
-    """What to call the crop that a source gives as `word`. `fallback` is the user's crop.
+    """Return the name of the crop that a source gives as `word`. `fallback` is the user's crop.
 
     A crop that is not in the table keeps the source's word, unless that is a code, a hybrid's name
     or a placeholder. A column of products often holds varieties, so there it must be a known word.
@@ -152,16 +153,16 @@ def is_silage(name: str | None, kg_ha: float, moisture_pct: float) -> bool:
 
 
 def crop_in_title(title: str) -> Crop | None:
-    """The one crop that a file's name spells out. Short words could be anything."""
+    """Return the one crop that a file's name spells out. Short words could be anything."""
     found = {_SPELLINGS.get(word) for word in words(title) if len(word) > 3} - {None}
     return found.pop() if len(found) == 1 else None
 
 
 def yield_from_flow(flow_kg_s: Any, speed_m_s: Any, width_m: Any) -> Any:
-    """Wet kg/ha, of numbers or of arrays."""
+    """Return the wet yield in kg/ha, for numbers or arrays."""
     return flow_kg_s * 10_000 / (speed_m_s * width_m)
 
 
 def dried(mass: Any, moisture_pct: Any, standard_pct: Any) -> Any:
-    """What a mass of grain would weigh at the standard moisture. Drier grain gains."""
+    """Return what a mass of grain would weigh at the standard moisture. Drier grain gains."""
     return mass * (100 - moisture_pct) / (100 - standard_pct)

@@ -20,7 +20,7 @@ class Record(NamedTuple):
     time_s: float | None = None
     """Unix time where the monitor knows the date, else its own count of seconds."""
     flow_kg_s: float | None = None
-    """Wet mass."""
+    """The flow of wet mass."""
     speed_m_s: float | None = None
     width_m: float | None = None
     header_down: bool | None = None
@@ -32,7 +32,7 @@ class Record(NamedTuple):
     basis: MoistureBasis = "as-logged"
     """The moisture that `yield_kg_ha` stands at."""
     standard_moisture_pct: float | None = None
-    """What "dry" means, where that is known."""
+    """The moisture that "dry" stands for, where that is known."""
     interval_s: float | None = None
     """Time since the record before, as logged."""
     distance_m: float | None = None
@@ -43,7 +43,7 @@ class Record(NamedTuple):
     date: str | None = None
     """The day (`2024-07-18`) or only the year (`2024`), where `time_s` does not give it."""
     fix_quality: int | None = None
-    """As in NMEA's GGA sentence: 0 is no fix."""
+    """The quality as in NMEA's GGA sentence, where 0 is no fix."""
     footprint: bytes | None = None
     """The ground cut, as WKB in degrees, where the source logs polygons. `lon` and `lat` are
     then its centroid."""

@@ -24,12 +24,12 @@ class SourceInfo:
     name: str
     format: str = ""
     rows: int = 0
-    """As the source holds them, with a row for each header section where it has those."""
+    """The number of rows in the source, which may have one for each section of the header."""
     records: int = 0
     damaged: int = 0
     """Lines, frames or stretches of bytes that were no record."""
     columns: dict[str, dict[str, str | None]] = field(default_factory=dict)
-    """By quantity, the `column` that it was read from and its `unit`."""
+    """The `column` that each quantity was read from, and its `unit`."""
     notes: list[str] = field(default_factory=list)
     """How the source was read, for whoever looks it up."""
     warnings: list[str] = field(default_factory=list)
@@ -49,7 +49,7 @@ class SourceInfo:
     """Why a file found in a folder or zip was passed over as no yield log."""
 
     def learn(self, container: str, layout: Layout) -> None:
-        """Takes in how a table of the source was read."""
+        """Take in how a table of the source was read."""
         self.format = f"{layout.maker} {container}" if layout.maker else container
         self.columns |= layout.describe()
         self.assumed_bushel_kg = layout.assumed_bushel_kg or self.assumed_bushel_kg
@@ -75,14 +75,14 @@ class Harvest:
 
 
 def numbers(records: pd.DataFrame, column: str) -> Floats:
-    """A numeric column, with NaN where the source did not tell."""
+    """Return a numeric column, with NaN where the source did not tell."""
     if column not in records:
         return np.full(len(records), np.nan)
     return records[column].to_numpy(dtype=np.float64, na_value=np.nan)
 
 
 def harvest_table(columns: Columns, source: str, first_record: int = 0) -> pd.DataFrame:
-    """Record columns as a harvest table, without the columns that tell nothing."""
+    """Turn record columns into a harvest table, without the columns that tell nothing."""
     rows = len(columns["lon"])
     table: dict[str, Any] = {
         "source": _categorical(Texts.same(source, rows)),
@@ -111,12 +111,13 @@ def _categorical(texts: Texts) -> pd.Categorical:
 
 @lru_cache(maxsize=64)
 def _categories(*labels: str) -> pd.CategoricalDtype:
-    """Batch after batch has the same few labels, and pandas is slow to index them."""
+    """Cache the types, since batches repeat the same few labels and pandas is slow to index
+    them."""
     return pd.CategoricalDtype(pd.Index(labels, dtype=str))
 
 
 def join_tables(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    """Harvest tables end to end, indexed from 0, with their texts still categorical."""
+    """Join harvest tables end to end, indexed from 0, with their texts still categorical."""
     if len(tables) == 1:
         return tables[0].reset_index(drop=True)
     joined: dict[str, Any] = {}

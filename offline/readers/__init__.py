@@ -1,4 +1,4 @@
-"""Any yield file, zip, folder or journal to a harvest table. See docs/formats.md."""
+"""Reads any yield file, zip, folder or journal into a harvest table. See docs/formats.md."""
 
 from .reading import iter_records, read, read_batches
 from .sources import Source, find_sources

@@ -1,4 +1,5 @@
-"""Arrow columns to the arrays that a `Layout` converts, without a Python call for each cell."""
+"""Turns Arrow columns into the arrays that a `Layout` converts, without a Python call for each
+cell."""
 
 from functools import partial
 from typing import Any
@@ -19,13 +20,13 @@ _TIME_UNITS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
 def raw_column(values: Any) -> RawColumn:
-    """Numbers, with times as Unix seconds, or else text. `values` may be a numpy array too."""
+    """Return an Arrow or numpy column as numbers, with times as Unix seconds, or else as text."""
     values = as_array(values)
     return _texts(values).values() if _is_text(values) else _numbers(values)
 
 
 def parse_column(values: Any, column: Column, strict: bool = False) -> Floats | Texts:
-    """A cell that cannot be read is NaN or, if `strict`, raises `ValueError`."""
+    """Parse a column. A cell that cannot be read is NaN or, if `strict`, raises `ValueError`."""
     values = as_array(values)
     if not _is_text(values):
         return parsed(_numbers(values), column.parse)
@@ -51,8 +52,8 @@ def zone_offsets_s(values: Any) -> Floats | None:
     return (_numbers(pc.local_timestamp(values)) - _numbers(values)).round()
 
 
-def decimal_mark(parse: Parser | None) -> str | None:
-    """The mark by which a parser reads `1.500` or `1,500`, if it is one of plain numbers."""
+def parser_mark(parse: Parser | None) -> str | None:
+    """Return the mark by which a parser reads `1.500` or `1,500`, if it is one of plain numbers."""
     return next((mark for mark in ".," if parse and or_nan(parse, f"1{mark}500") == 1.5), None)
 
 
@@ -62,7 +63,7 @@ def iso_type(example: str) -> Any:
 
 
 def as_array(values: Any) -> Any:
-    """Python values of mixed kinds become text."""
+    """Return any column as one Arrow array. Python values of mixed kinds become text."""
     if isinstance(values, pa.ChunkedArray):
         values = values.combine_chunks()
     elif not isinstance(values, pa.Array):
@@ -93,7 +94,7 @@ def _numbers(values: Any) -> Floats:
 
 
 def _texts(values: Any) -> Texts:
-    """An empty cell is an empty text."""
+    """Return a column as `Texts`, with an empty text for an empty cell."""
     encoded = values if pa.types.is_dictionary(values.type) else values.dictionary_encode()
     labels = encoded.dictionary
     labels = labels.view(pa.binary()) if pa.types.is_string(labels.type) else labels
@@ -109,17 +110,17 @@ def _cast(values: Any, parse: Parser) -> Any:
     values = pc.if_else(pc.equal(values, ""), None, values)
     if parse is iso_time:
         return values.cast(iso_type(next(iter(values.drop_null()[:1].to_pylist()), "")))
-    if decimal_mark(parse) == ",":
+    if parser_mark(parse) == ",":
         values = pc.replace_substring_regex(values, r"^(-?[1-9]\d?\d?)\.(\d{3}(,|$))", r"\1\2")
         if not pc.any(pc.match_substring_regex(values, "[.a-zA-Z]")).as_py():
             return pc.replace_substring(values, ",", ".").cast(pa.float64())
-    elif decimal_mark(parse) == ".":
+    elif parser_mark(parse) == ".":
         return pc.utf8_trim(values, " ").cast(pa.float64())
     raise pa.ArrowInvalid
 
 
 def _written_times(values: Any, parse: Parser) -> Floats:
-    """Python reads each minute once, and Arrow adds the seconds."""
+    """Parse written times. Python reads each minute once, and Arrow adds the seconds."""
     parts = pc.extract_regex(values, _SECONDS)
     head, seconds, tail = parts.flatten()
     minutes = pc.coalesce(pc.binary_join_element_wise(head, tail, ""), values)

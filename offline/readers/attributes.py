@@ -21,7 +21,7 @@ from ...stream.inputs.columns.table import Texts
 from ...stream.inputs.read_options import ReadOptions
 from ...stream.inputs.text import naming
 from .arrow_columns import as_array, raw_column
-from .layers import in_degrees, read_layers
+from .layers import read_layers, shapes_in_degrees
 from .sheets import WKT_SHAPE, read_sheets
 from .sources import Input, readable_sources
 from .tables import flattened
@@ -127,7 +127,7 @@ def _to_degrees(shapes: Any, own_crs: str | None, option_crs: str | None) -> Any
         raise InputError("it is damaged: a corner's coordinate is no number")
     is_drawn = shapely.get_dimensions(shapes).max(initial=0) > 0  # Its corners may lie far apart.
     to_degrees = find_degrees(x, y, own_crs, option_crs, likely_degrees=is_drawn)[0]
-    return in_degrees(shapely.force_2d(shapes), to_degrees)
+    return shapes_in_degrees(shapely.force_2d(shapes), to_degrees)
 
 
 def _sheet_table(rows: list[list[str]], options: ReadOptions, points: bool) -> Iterator[ShapeTable]:

@@ -19,7 +19,7 @@ READERS = {
     "isoxml": (".xml",),
     "journal": (".ysj",),
 }
-"""By module of this package, how the names of its files end."""
+"""The file endings that each reader module of this package takes."""
 
 _AG_LEADER = "an Ag Leader monitor's own file: in SMS, export a shapefile or advanced text"
 _DEERE = "a John Deere monitor's own file: in Operations Center, export the harvest as a shapefile"
@@ -45,5 +45,5 @@ def reader_name(path: PurePath) -> str | None:
 
 
 def load_reader(name: str) -> Reader:
-    """Imported only when needed, since each brings its own heavy library."""
+    """Import a reader only when it is needed, since each brings its own heavy library."""
     return importlib.import_module(f".{name}", __package__).read

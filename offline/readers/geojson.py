@@ -1,4 +1,4 @@
-"""GeoJSON as a layer, a few thousand features at a time.
+"""Reads GeoJSON as a layer, a few thousand features at a time.
 
 GDAL is not used: it is slower, and would fetch a CRS that is given as a link.
 """
@@ -17,7 +17,7 @@ import shapely
 
 from ...stream.errors import NoYieldError
 from . import limits
-from .layer import BATCH_ROWS, Features, Layer
+from .layer import BATCH_ROWS, FileLayer, LayerRows
 
 _FIRST_PIECE_BYTES, _PIECE_BYTES = 4 << 20, 256 << 10
 """The first piece shows the properties' names. Later ones fit in the processor's cache."""
@@ -26,7 +26,7 @@ _CRS_NAME = re.compile(rb'"crs"\s*:\s*\{[^}]*?"name"\s*:\s*"([^"]*)"')
 _END_BYTES = 4096
 
 
-def read_geojson(path: Path) -> Iterator[Layer]:
+def read_geojson(path: Path) -> Iterator[FileLayer]:
     with path.open("rb") as file:
         documents = _documents(file)
         first = next(documents)
@@ -39,11 +39,11 @@ def read_geojson(path: Path) -> Iterator[Layer]:
         del first
         batches = partial(_batches, documents)
         # A code, not a PROJ string, which could name files.
-        yield Layer("GeoJSON", names, crs if crs and "=" not in crs else None, batches)
+        yield FileLayer("GeoJSON", names, crs if crs and "=" not in crs else None, batches)
 
 
 def _documents(file: BinaryIO) -> Iterator[Any]:
-    """The file as smaller documents, each with the same opening and some of the features."""
+    """Yield the file as smaller documents, each with the same opening and some of the features."""
     text = file.read(_FIRST_PIECE_BYTES)
     start = _FIRST_FEATURE.search(text)
     while more := file.read(max(_PIECE_BYTES, len(text) // 2)):
@@ -68,7 +68,7 @@ def _parsed(text: bytes) -> Any:
 
 
 def _last_crs(path: Path) -> str:
-    """Some programs write the CRS after the features."""
+    """Return the CRS that some programs write after the features."""
     with path.open("rb") as file:
         file.seek(max(path.stat().st_size - _END_BYTES, 0))
         found = _CRS_NAME.search(file.read())
@@ -81,21 +81,21 @@ def _features(document: dict[str, Any]) -> list[dict[str, Any]]:
     )
 
 
-def _batches(documents: Iterator[dict[str, Any]], wanted: list[str]) -> Iterator[Features]:
+def _batches(documents: Iterator[dict[str, Any]], wanted: list[str]) -> Iterator[LayerRows]:
     attributes, shapes = {name: [] for name in wanted}, []
     for features in map(_features, documents):
         if sum(map(len, shapes)) >= BATCH_ROWS:
-            yield Features(attributes, np.concatenate(shapes))
+            yield LayerRows(attributes, np.concatenate(shapes))
             attributes, shapes = {name: [] for name in wanted}, []
         rows = [feature.get("properties") or {} for feature in features]
         for name, values in attributes.items():
             values += [row.get(name) for row in rows]
         shapes.append(_shapes([feature.get("geometry") for feature in features]))
-    yield Features(attributes, np.concatenate(shapes))
+    yield LayerRows(attributes, np.concatenate(shapes))
 
 
 def _shapes(geometries: list[dict[str, Any] | None]) -> Any:
-    """All at once where they are alike, as a log's points or rectangles are."""
+    """Build the shapes, all at once where they are alike, as a log's points or rectangles are."""
     kinds = {geometry["type"] if geometry else None for geometry in geometries}
     if kinds in ({"Point"}, {"Polygon"}):
         try:

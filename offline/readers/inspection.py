@@ -1,4 +1,4 @@
-"""What `inspect` tells of an input, as plain JSON values."""
+"""Describes an input for `inspect`, in plain JSON values."""
 
 import dataclasses
 from collections import defaultdict
@@ -53,7 +53,8 @@ class _Tally:
 
 
 def inspect_inputs(inputs: Inputs, options: ReadOptions | None = None) -> dict[str, Any]:
-    """A source that fails is listed under `failed`. If none can be read, that is raised."""
+    """Describe the inputs. A source that fails is listed under `failed`; if all fail, this
+    raises."""
     tally, infos, failures = _Tally(), [], []
     for source in find_sources(inputs):
         info, part = SourceInfo(source.name), _Tally()

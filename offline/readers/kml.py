@@ -14,13 +14,13 @@ import shapely
 
 from ...stream.errors import NoYieldError
 from . import limits
-from .layer import Features, Layer
+from .layer import FileLayer, LayerRows
 from .safe_xml import parse_xml
 
 _Placemark = tuple[dict[str, str | None], Any]
 
 
-def read_kml(path: Path) -> Iterator[Layer]:
+def read_kml(path: Path) -> Iterator[FileLayer]:
     """Yield a layer of polygons, one of points and one of lines, where the file has them."""
     by_dimension: dict[int, list[_Placemark]] = {2: [], 0: [], 1: []}
     for document in _documents(path):
@@ -31,7 +31,7 @@ def read_kml(path: Path) -> Iterator[Layer]:
         raise NoYieldError("it holds no polygons or points, only pictures or links")
     for placemarks in filter(None, by_dimension.values()):
         names = list(dict.fromkeys(name for attributes, _ in placemarks for name in attributes))
-        yield Layer("KML", names, "EPSG:4326", partial(_features, placemarks))
+        yield FileLayer("KML", names, "EPSG:4326", partial(_features, placemarks))
 
 
 def _documents(path: Path) -> Iterator[Element]:
@@ -49,9 +49,9 @@ def _documents(path: Path) -> Iterator[Element]:
             yield parse_xml(archive.read(member), member.filename)
 
 
-def _features(placemarks: list[_Placemark], names: list[str]) -> Iterator[Features]:
+def _features(placemarks: list[_Placemark], names: list[str]) -> Iterator[LayerRows]:
     attributes = {name: [own.get(name) for own, _ in placemarks] for name in names}
-    yield Features(attributes, np.array([shape for _, shape in placemarks], object))
+    yield LayerRows(attributes, np.array([shape for _, shape in placemarks], object))
 
 
 def _attributes(placemark: Element) -> dict[str, str | None]:

@@ -1,4 +1,4 @@
-"""Files of shapes as layers.
+"""Opens files of shapes as layers.
 
 GDAL picks its driver by a file's content, and some drivers follow paths and URLs that they find
 there. So it only gets files that begin as a shapefile or a GeoPackage does.
@@ -27,7 +27,7 @@ from ...stream.errors import InputError
 from ...stream.inputs.columns.positions import ToDegrees, as_they_are
 from ...stream.inputs.text.lines import encoding_of
 from . import limits
-from .layer import BATCH_ROWS, Features, Layer
+from .layer import BATCH_ROWS, FileLayer, LayerRows
 
 _OUTLINE_ROWS = 2000
 _DAMAGE = (
@@ -44,7 +44,7 @@ _DAMAGE = (
 )
 
 
-def read_layers(path: Path) -> Iterator[Layer]:
+def read_layers(path: Path) -> Iterator[FileLayer]:
     suffix = path.suffix.lower()
     if not path.stat().st_size:
         raise InputError("it is empty")
@@ -66,7 +66,7 @@ def read_layers(path: Path) -> Iterator[Layer]:
 
 
 def _guarded(items: Iterator[Any], kind: str) -> Iterator[Any]:
-    """Turns whatever a library raises on a damaged file into one message."""
+    """Turn whatever a library raises on a damaged file into one message."""
     while True:
         try:
             with warnings.catch_warnings(action="ignore"), _collector_paused():
@@ -90,21 +90,21 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def in_degrees(shapes: Any, to_degrees: ToDegrees) -> Any:
+def shapes_in_degrees(shapes: Any, to_degrees: ToDegrees) -> Any:
     if to_degrees is as_they_are:
         return shapes
     return shapely.transform(shapes, lambda xy: np.column_stack(to_degrees(xy[:, 0], xy[:, 1])))
 
 
 def beside(path: Path, ending: str) -> Path | None:
-    """The file of the same stem with this ending, in any letter case."""
+    """Return the file of the same stem with this ending, in any letter case."""
     name = (path.stem + ending).lower()
     return next((other for other in path.parent.iterdir() if other.name.lower() == name), None)
 
 
 @contextmanager
 def _plainly_named(path: Path) -> Iterator[Path]:
-    """The file, or a copy where pyogrio would take its path for a way into an archive."""
+    """Yield the file, or a copy where pyogrio would take its path for a way into an archive."""
     from pyogrio.util import vsi_path
 
     if vsi_path(str(path)) == str(path) and str(path).isprintable():
@@ -134,7 +134,7 @@ def _gdal_format(path: Path) -> str:
     raise InputError("it does not begin as a shapefile or a GeoPackage does: it is damaged")
 
 
-def _through_gdal(path: Path, kind: str) -> Iterator[Layer]:
+def _through_gdal(path: Path, kind: str) -> Iterator[FileLayer]:
     import pyogrio
 
     # Each of GDAL's threads would read a batch ahead, and keep that memory to the end of the run.
@@ -147,32 +147,33 @@ def _through_gdal(path: Path, kind: str) -> Iterator[Layer]:
             # Arrow takes text for UTF-8 unless it is told otherwise.
             other = None if about["encoding"] == "UTF-8" else about["encoding"]
             batches = partial(_gdal_batches, plain, layer, encoding or other, about["features"])
-            yield Layer(kind, list(about["fields"]), about["crs"], batches)
+            yield FileLayer(kind, list(about["fields"]), about["crs"], batches)
 
 
 def _gdal_batches(
     path: Path, layer: str, encoding: str | None, rows: int, names: list[str]
-) -> Iterator[Features]:
+) -> Iterator[LayerRows]:
     from pyogrio import raw
 
     how = {"encoding": encoding, "columns": names, "datetime_as_string": True}
     if rows <= _OUTLINE_ROWS:  # Only this call turns the curves that an outline may have to lines.
         meta, _, wkb, arrays = raw.read(path, layer, max_features=_OUTLINE_ROWS, **how)
         rows -= rows if wkb is None else len(wkb)
-        yield Features(dict(zip(meta["fields"], arrays, strict=True)), _shapes(wkb))
+        yield LayerRows(dict(zip(meta["fields"], arrays, strict=True)), _shapes(wkb))
     else:
         with raw.open_arrow(path, layer, batch_size=BATCH_ROWS, use_pyarrow=True, **how) as opened:
             meta, stream = opened
             for batch in stream:
                 rows -= batch.num_rows
                 shapes = meta["geometry_type"] and batch[meta["geometry_name"] or "wkb_geometry"]
-                yield Features({name: batch[name] for name in names}, _shapes(shapes))
+                yield LayerRows({name: batch[name] for name in names}, _shapes(shapes))
     if rows > 0:
         raise ValueError(f"{rows:,} records are missing")
 
 
 def _is_unmarked_utf8(path: Path) -> bool:
-    """Without a .cpg file, GDAL would take a shapefile's texts for Latin-1."""
+    """Whether a shapefile's texts are UTF-8 with no .cpg file, which GDAL would take for
+    Latin-1."""
     table = beside(path, ".dbf")
     if table is None or beside(path, ".cpg"):
         return False
@@ -184,7 +185,7 @@ def _is_unmarked_utf8(path: Path) -> bool:
 
 
 def _shapes(values: Any) -> Any:
-    """From well-known binary, or GeoArrow's points."""
+    """Return shapely geometries from well-known binary or from GeoArrow's points."""
     if isinstance(values, pa.ExtensionArray):
         values = values.storage
     if isinstance(values, pa.StructArray):
@@ -193,7 +194,7 @@ def _shapes(values: Any) -> Any:
     return None if values is None else shapely.from_wkb(values, on_invalid="fix")
 
 
-def _parquet(path: Path) -> Iterator[Layer]:
+def _parquet(path: Path) -> Iterator[FileLayer]:
     from pyarrow import parquet
 
     with parquet.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
@@ -205,14 +206,14 @@ def _parquet(path: Path) -> Iterator[Layer]:
         primary = geo.get("primary_column")
         crs = primary and geo["columns"][primary].get("crs")
 
-        def batches(names: list[str]) -> Iterator[Features]:
+        def batches(names: list[str]) -> Iterator[LayerRows]:
             columns = [*names, *filter(None, [primary])]
             for batch in file.iter_batches(BATCH_ROWS, columns=columns, use_threads=False):
-                yield Features(
+                yield LayerRows(
                     {name: batch[name] for name in names}, primary and _shapes(batch[primary])
                 )
 
-        yield Layer(
+        yield FileLayer(
             "GeoParquet" if primary else "Parquet",
             [name for name in file.schema_arrow.names if name != primary],
             json.dumps(crs) if isinstance(crs, dict) else crs,

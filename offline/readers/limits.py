@@ -5,11 +5,11 @@ import zipfile
 from ...stream.errors import InputError, LimitError
 
 MAX_RECORDS = 100_000_000
-"""Of text and journals, which are read in batches."""
+"""The most records in a text file or a journal, which are read in batches."""
 MAX_TABLE_RECORDS = 10_000_000
-"""Of a layer of shapes or a TimeLog."""
+"""The most records in a layer of shapes or a TimeLog."""
 MAX_DOCUMENT_BYTES = 256 << 20
-"""Of one GeoJSON feature, a TimeLog's binary file, and a workbook without its sheets."""
+"""The most bytes in a GeoJSON feature, a TimeLog's binary file, or a workbook without sheets."""
 MAX_XML_BYTES = 64 << 20
 MAX_XML_TAGS = 1_000_000
 MAX_UNPACKED_BYTES = 16 << 30
@@ -17,7 +17,7 @@ MAX_PACKING_RATIO = 200
 FREE_UNPACKED_BYTES = 32 << 20
 """Below this size, any packing ratio passes."""
 FREE_SHEET_BYTES, SHEET_BYTES_PER_BYTE = 1 << 30, 6
-"""The memory for a workbook's cells: this much, and so many times its unpacked size."""
+"""A workbook's cells may take the first amount of memory, plus this multiple of its size."""
 MAX_FILES = 100_000
 MAX_ZIP_DEPTH = 3
 MAX_FOLDER_DEPTH = 32
@@ -39,7 +39,7 @@ def check_unpacked(unpacked_bytes: int, packed_bytes: int) -> None:
 
 
 def unpacked_bytes(archive: zipfile.ZipFile) -> int:
-    """The size that a zip declares. Unpacking stops there, so it cannot lie."""
+    """Return the size that a zip declares. Unpacking stops there, so it cannot lie."""
     refuse_above(len(archive.filelist), MAX_FILES, "files")
     # Other methods unpack in memory with no bound, whatever size they declare.
     if any(member.compress_type not in _METHODS for member in archive.filelist):

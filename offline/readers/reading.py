@@ -1,4 +1,4 @@
-"""Sources to harvest tables."""
+"""Reads sources into harvest tables."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -68,7 +68,7 @@ def _batches(source: Source, options: ReadOptions, info: SourceInfo) -> Iterator
 
 
 def read_batches(source: Source, options: ReadOptions, info: SourceInfo) -> Iterator[pd.DataFrame]:
-    """One source as harvest tables of bounded size. `info` is complete once they have all come.
+    """Yield one source as harvest tables of bounded size. `info` is complete after the last.
 
     A file that lay in a folder or zip and is no yield log gives none, and `info.skipped` says why.
     Anything else that cannot be read raises an `InputError` that names the source.
@@ -78,7 +78,7 @@ def read_batches(source: Source, options: ReadOptions, info: SourceInfo) -> Iter
 
 
 def read(inputs: Inputs, options: ReadOptions | None = None, **settings: Any) -> Harvest:
-    """Reads journals, yield files, zips and folders into one table.
+    """Read journals, yield files, zips and folders into one table.
 
     `settings` are the fields of `ReadOptions`, as in `read("north.shp", crop="barley")`.
     """
@@ -94,7 +94,7 @@ def read(inputs: Inputs, options: ReadOptions | None = None, **settings: Any) ->
 
 
 class Records(Iterator[Record]):
-    """Records one by one. `replay` reads `batches` instead, which name each record's file."""
+    """Iterates over records. `replay` reads `batches` instead, which name each record's file."""
 
     def __init__(self, batches: Iterator[tuple[str, list[Record]]]) -> None:
         self.batches = batches
@@ -105,7 +105,7 @@ class Records(Iterator[Record]):
 
 
 def iter_records(inputs: Inputs, options: ReadOptions | None = None) -> Records:
-    """The same records as `read` gives, one by one."""
+    """Iterate over the records that `read` would return, without holding them all."""
     return Records(_record_batches(inputs, options or ReadOptions()))
 
 

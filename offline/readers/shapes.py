@@ -23,15 +23,15 @@ from ...stream.inputs.read_options import ReadOptions
 from ..model.harvest import SourceInfo
 from . import limits
 from .arrow_columns import as_array
-from .layer import BATCH_ROWS, Features, Layer
-from .layers import beside, in_degrees, read_layers
+from .layer import BATCH_ROWS, FileLayer, LayerRows
+from .layers import beside, read_layers, shapes_in_degrees
 from .tables import convert, find_layout
 
 _CENTRES = ("<geometry x>", "<geometry y>")
 _MOST_SAMPLES = 10
 _WIDEST_SECTION_M = 6.0
 _MOST_OUTLINES = 100
-"""Of a layer whose only sign of a harvest is a name with a word for yield in it."""
+"""A layer with fewer polygons is outlines, if its only sign of a yield is a guessed name."""
 
 
 def read(path: Path, options: ReadOptions, info: SourceInfo) -> Iterator[Columns]:
@@ -55,9 +55,10 @@ def read(path: Path, options: ReadOptions, info: SourceInfo) -> Iterator[Columns
 
 
 def _open(
-    layer: Layer, title: str, about: dict[str, Any], options: ReadOptions
-) -> tuple[Layout, Iterator[Features]]:
-    """The layout that the first rows show, and all batches, with the shapes' centres added."""
+    layer: FileLayer, title: str, about: dict[str, Any], options: ReadOptions
+) -> tuple[Layout, Iterator[LayerRows]]:
+    """Return the layout that the first rows show, and all batches, with the shapes' centres
+    added."""
     matches = match_names(layer.names, options)
     wanted = dict.fromkeys(match.name for found in matches.values() for match in found)
     batches = map(_with_centres, layer.batches(list(wanted)))
@@ -73,7 +74,7 @@ def _open(
     geometry = None if held[0].shapes is None else (count, count + 1)
     context = Context(title, about.get("crop"), about.get("units", {}), geometry, layer.crs)
 
-    def attempt(batch: Features) -> Layout | AmbiguousInputError:
+    def attempt(batch: LayerRows) -> Layout | AmbiguousInputError:
         try:
             return find_layout(names, lambda at: batch.attributes[names[at]], options, context)
         except AmbiguousInputError as question:
@@ -100,18 +101,18 @@ def _is_outlines(shapes: Any, matches: dict[str, list[Match]]) -> bool:
     return no_yield and (shapely.length(shapes) > 0).any()
 
 
-def _with_centres(batch: Features) -> Features:
+def _with_centres(batch: LayerRows) -> LayerRows:
     attributes = {name: as_array(values) for name, values in batch.attributes.items()}
     if batch.shapes is not None:
         centres = batch.shapes.copy()
         spread = shapely.get_type_id(centres) > shapely.GeometryType.POINT
         centres[spread] = shapely.centroid(centres[spread])
         attributes |= zip(_CENTRES, map(pa.array, shapely.bounds(centres)[:, :2].T), strict=True)
-    return Features(attributes, batch.shapes)
+    return LayerRows(attributes, batch.shapes)
 
 
 def _records(
-    layer: Layer, batch: Features, layout: Layout, about: dict[str, Any], info: SourceInfo
+    layer: FileLayer, batch: LayerRows, layout: Layout, about: dict[str, Any], info: SourceInfo
 ) -> Columns:
     names = [*layer.names, *_CENTRES]
     columns = convert(layout, lambda place: batch.attributes[names[place]])
@@ -126,7 +127,7 @@ def _records(
     if layout.columns["x"].name == "geometry":
         usable = (shapely.area(batch.shapes) > 0) & np.isfinite(columns["lon"])
         if usable.any():
-            shapes = in_degrees(np.where(usable, batch.shapes, None), layout.to_degrees)
+            shapes = shapes_in_degrees(np.where(usable, batch.shapes, None), layout.to_degrees)
             columns["footprint"] = _footprints(shapes)
     return columns
 
@@ -136,7 +137,7 @@ def _footprints(shapes: Any) -> Texts:
 
 
 def _whole_headers(batches: Iterator[Columns]) -> Iterator[Columns]:
-    """Merges header sections. A file that lists one section after another is sorted first."""
+    """Merge header sections. A file that lists one section after another is sorted first."""
     first = next(batches)
     in_order = np.mean(np.diff(first["time_s"]) == 0) > 0.25 if len(first["lon"]) > 1 else True
     batches = chain([first], batches)
@@ -169,7 +170,7 @@ class _FootprintMerger(SectionMerger):
 
 
 def _deere_metadata(path: Path, info: SourceInfo) -> dict[str, Any]:
-    """The units, crop, field and machines in the JSON beside a John Deere export."""
+    """Return the units, crop, field and machines in the JSON beside a John Deere export."""
     file = beside(path, "-deere-metadata.json")
     if file is None:
         return {}

@@ -45,7 +45,7 @@ def _as_csv(rows: list[list[Any]]) -> bytes:
 
 
 def main(path: str, memory_bytes: int) -> None:
-    """The last pickle is `None`, or the reason that the workbook cannot be read.
+    """Write the pieces. The last pickle is `None`, or the reason that the workbook cannot be read.
 
     Output that ends with neither tells that the cells did not fit in memory.
     """

@@ -1,4 +1,4 @@
-"""Spreadsheets. Each sheet is read as the text that it would be saved as."""
+"""Reads each sheet of a spreadsheet as the text that it would be saved as."""
 
 import csv
 import pickle
@@ -65,7 +65,7 @@ class _DamagedWorkbook(InputError):
 
 
 def _pieces(path: Path) -> Generator[tuple[str, bytes], None, None]:
-    """Each sheet's title with pieces of its CSV text, from a process of its own."""
+    """Yield each sheet's title with pieces of its CSV text, from a process of its own."""
     damaged = "not a valid xlsx file: it is damaged or cut short"
     try:
         with zipfile.ZipFile(path) as archive:
@@ -95,12 +95,12 @@ def _pieces(path: Path) -> Generator[tuple[str, bytes], None, None]:
 
 
 def read_rows(path: Path) -> list[list[str]]:
-    """The rows of a small table that a person keeps, as text or as a first sheet."""
+    """Return the rows of a small table that a person keeps, as text or as a first sheet."""
     return next(iter(read_sheets(path, most=1)), [])
 
 
 def read_sheets(path: Path, most: int | None = None) -> list[list[list[str]]]:
-    """The rows of each sheet, or of the first `most`. A text is one sheet."""
+    """Return the rows of each sheet, or of the first `most`. A text is one sheet."""
     with naming(path.name):
         limits.refuse_above(path.stat().st_size, limits.MAX_XML_BYTES, "bytes")
         if reader_name(path) == "sheets":

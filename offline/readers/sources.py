@@ -1,4 +1,4 @@
-"""From what the user pointed at (files, folders, zips) to the sources inside."""
+"""Finds the sources inside the files, folders and zips that the user gave."""
 
 import os
 import re
@@ -32,7 +32,7 @@ _SHAPEFILE_PARTS = (".dbf", ".shx", ".prj", ".cpg", "-deere-metadata.json", ".sh
 _BYPRODUCTS = re.compile(
     r"(summary|field)\.json|report\.html|yield\.tif|.*\.gpkg-(wal|shm)|thumbs\.db|desktop\.ini|~\$.*"
 )
-"""Our own results beside the records, and what programs leave behind. They need no word."""
+"""Matches our own results and what programs leave behind, which are passed over silently."""
 _PAPERS = re.compile(r"(read ?me|licen[cs]e|copying|notice|le[ei]a?me|lisez.?moi|liesmich)\b.*")
 _BAD_ZIP = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeError, ValueError)
 
@@ -42,17 +42,17 @@ class Source:
     """One thing to read. Finding it opens nothing but folders and zips."""
 
     name: str
-    """Unique among the sources found together."""
+    """A name that is unique among the sources found together."""
     path: Path
     """The file or journal folder on disk; for a source inside a zip, the zip."""
     members: tuple[str, ...] = ()
-    """The way to it inside the zip, through any zips within."""
+    """The source's path inside the zip, through any zips within."""
     reader: str | None = None
     size_bytes: int = 0
     given: bool = False
     """Whether the user named it, rather than a folder or zip that holds it."""
     problem: InputError | None = None
-    """What reading it will raise."""
+    """The error that reading it will raise."""
     frame: pd.DataFrame | None = field(default=None, compare=False, repr=False)
     """The table, for a source that is no file."""
     other_parts: tuple["Source", ...] = ()
@@ -64,7 +64,8 @@ class Source:
 
     @contextmanager
     def on_disk(self) -> Iterator[Path]:
-        """Its path, with the files that belong to it beside it: unpacked, if it is in a zip."""
+        """Give the source's path, with the files that belong to it beside it: unpacked, if it is in
+        a zip."""
         if self.other_parts:
             with ExitStack() as stack:
                 parts = replace(self, other_parts=()), *self.other_parts
@@ -100,7 +101,8 @@ class Source:
 
 
 def find_sources(inputs: Inputs) -> list[Source]:
-    """Every source in the inputs, once, in order. A bad input is a source with a `problem`."""
+    """Return every source in the inputs, once, in order. A bad input is a source with a
+    `problem`."""
     given: Any = inputs
     given = [given] if isinstance(given, str | os.PathLike | pd.DataFrame) else list(given)
     found: dict[tuple[str, tuple[str, ...]], Source] = {}
@@ -115,7 +117,7 @@ def find_sources(inputs: Inputs) -> list[Source]:
 
 
 def readable_sources(path: Path, readers: tuple[str, ...]) -> Iterator[Source]:
-    """Those that one of these readers takes. A missing or damaged one raises."""
+    """Yield the sources that one of these readers takes. A missing or damaged one raises."""
     for source in find_sources(path):
         if source.problem and not isinstance(source.problem, NoYieldError):
             raise type(source.problem)(f"{source.name}: {source.problem}")
@@ -162,7 +164,7 @@ def _reader_of(path: Path) -> str | None:
 
 
 def _whole_of(path: PurePath) -> str | None:
-    """The name, in lower case, of the source that this file would be a part of."""
+    """Return the name, in lower case, of the source that this file would be a part of."""
     name = path.name.lower()
     if re.fullmatch(r"[a-z]{3}\d+\.(xml|bin)|linklist\.xml", name):
         return "taskdata.xml"
@@ -270,13 +272,13 @@ def _safe(member: PurePath) -> str:
 
 
 def _place(source: Source) -> PurePath:
-    """Its whole path, as if zips were folders."""
+    """Return a source's whole path, as if zips were folders."""
     inside = (part for member in source.members for part in _member_path(member).parts)
     return PurePath(source.path, *(part for part in inside if part not in ("/", "..")))
 
 
 def _chosen(files: list[Source]) -> list[Source]:
-    """Gives each file found its reader, or the reason to pass it over."""
+    """Give each file found its reader, or the reason to pass it over."""
     chosen: dict[PurePath, Source] = {}
     present = {(place.parent, place.name.lower()) for place in map(_place, files)}
     for source in files:
@@ -306,7 +308,7 @@ def _chosen(files: list[Source]) -> list[Source]:
 
 
 def _journals_joined(sources: list[Source]) -> list[Source]:
-    """Makes one source of those that share a journal, named after an original if there is one."""
+    """Make one source of those that share a journal, named after an original if there is one."""
     journals = [source for source in sources if source.is_journal and not source.problem]
     if len(journals) < 2:
         return sources
@@ -325,7 +327,7 @@ def _journals_joined(sources: list[Source]) -> list[Source]:
 
 
 def _named_apart(sources: list[Source]) -> list[Source]:
-    """Sources of one name get as many of their folders before it as tell them apart."""
+    """Put as many folders before the sources' names as make them unique."""
     places = [
         _place(source).parent if source.is_journal and source.members else _place(source)
         for source in sources

@@ -1,4 +1,4 @@
-"""Tables with typed columns, such as a layer's attributes or a DataFrame, through the resolver."""
+"""Reads tables with typed columns, such as a layer's attributes or a DataFrame."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -9,7 +9,7 @@ import pandas as pd
 
 from ...stream.errors import AmbiguousInputError, InputError
 from ...stream.inputs.columns.layout import Layout
-from ...stream.inputs.columns.resolver import Context, resolve
+from ...stream.inputs.columns.resolver import Context, resolve_layout
 from ...stream.inputs.columns.sample import RawColumn
 from ...stream.inputs.columns.sections import SectionMerger
 from ...stream.inputs.columns.table import Columns, joined
@@ -32,11 +32,11 @@ def find_layout(
         return raw_column(column(place)[start : start + _SAMPLE_ROWS])
 
     with suppress(AmbiguousInputError):
-        layout = resolve(names, sample, options, context)
+        layout = resolve_layout(names, sample, options, context)
         if layout.saw_grain:
             return layout
     # All rows may settle it, and give the medians to quote if not.
-    return resolve(names, cache(lambda place: raw_column(column(place))), options, context)
+    return resolve_layout(names, cache(lambda place: raw_column(column(place))), options, context)
 
 
 def convert(layout: Layout, column: ColumnAt) -> Columns:
@@ -51,14 +51,14 @@ def convert(layout: Layout, column: ColumnAt) -> Columns:
 
 
 def flattened(frame: pd.DataFrame) -> pd.DataFrame:
-    """With texts for names, and a named index as a column."""
+    """Return the frame with texts for column names, and with a named index as a column."""
     if any(frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
     return frame.set_axis(list(map(str, frame.columns)), axis="columns")
 
 
 def read_frame(frame: pd.DataFrame, options: ReadOptions, info: SourceInfo) -> Iterator[Columns]:
-    """A GeoDataFrame's points count as well-known text."""
+    """Yield a DataFrame's records. A GeoDataFrame's points are read as well-known text."""
     if frame.empty:
         raise InputError("it holds no records")
     frame = flattened(frame)

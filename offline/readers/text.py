@@ -1,4 +1,4 @@
-"""Delimited text: the stream's decoder, with Arrow parsing the blocks that are wholly regular."""
+"""Reads delimited text with the stream's decoder, and its wholly regular blocks with Arrow."""
 
 import codecs
 import re
@@ -18,13 +18,13 @@ from ...stream.inputs.read_options import ReadOptions
 from ...stream.inputs.text import TextDecoder, chunks
 from ...stream.inputs.text.row_parser import RowParser
 from ..model.harvest import SourceInfo
-from .arrow_columns import decimal_mark, iso_type, parse_column
+from .arrow_columns import iso_type, parse_column, parser_mark
 
 _CHUNK_BYTES = 4 << 20
 _LONGEST_LINE_BYTES = 1 << 16
 _SHOWN_DAMAGE_BYTES = 80
 _COORDINATE = re.compile(rb"\d[.,]\d{4}(?<!\.20\d\d)|\d\.\d{5}")
-"""A row has one, unlike a title or a total. The end of 18.07.2024 is none."""
+"""Matches a coordinate, which a row has and a title or total lacks, but not 18.07.2024."""
 
 
 def read(path: Path, options: ReadOptions, info: SourceInfo) -> Iterator[Columns]:
@@ -34,7 +34,7 @@ def read(path: Path, options: ReadOptions, info: SourceInfo) -> Iterator[Columns
 def decode(
     data: Iterable[bytes], title: str, options: ReadOptions, info: SourceInfo
 ) -> Iterator[Columns]:
-    """One batch for each piece of `data` that completes a record."""
+    """Yield one batch for each piece of `data` that completes a record."""
     decoder = TextDecoder(options, title=title, bulk=parse_block)
     lost_rows, first_lost, title_lines, has_begun = 0, b"", 0, False
 
@@ -67,7 +67,8 @@ def _is_title(part: Columns | bytes) -> bool:
 
 
 def parse_block(block: bytes, parser: RowParser, encoding: str) -> dict[str, Any] | None:
-    """Whole lines as columns, or `None` at any doubt that the line decoder would agree."""
+    """Parse whole lines into columns, or return `None` at any doubt that the line decoder would
+    agree."""
     separator, columns = parser.heading.separator, parser.layout.columns
     if block.startswith(codecs.BOM_UTF8) or _has_long_line(block):
         return None
@@ -111,7 +112,7 @@ def _odd_spaces(separator: str) -> bytes:
 
 def _read_csv(block: bytes, parser: RowParser, typed: bool) -> Any:
     columns, example = parser.layout.columns.values(), parser.example
-    mark = next(filter(None, (decimal_mark(column.parse) for column in columns)), ".")
+    mark = next(filter(None, (parser_mark(column.parse) for column in columns)), ".")
     types = {
         str(c.place): _arrow_type(c, example[c.place], mark) if typed else pa.string()
         for c in columns
@@ -143,4 +144,4 @@ def _arrow_type(column: Column, example: str, mark: str) -> Any:
     if column.parse is iso_time:
         return iso_type(example)
     is_plain = re.fullmatch(rf" *[-+]?[\d{mark}]*(e[-+]?\d+)? *", example, re.I)
-    return pa.float64() if is_plain and decimal_mark(column.parse) == mark else pa.string()
+    return pa.float64() if is_plain and parser_mark(column.parse) == mark else pa.string()

@@ -20,7 +20,7 @@ _WHY_UNUSED = {
     "columns": "--column was not used: this format has no columns to choose from",
     "yield_column": "--yield-column was not used: this format has no columns to choose from",
 }
-"""The other options also act after reading, on every field."""
+"""The warning for each option that only acts in reading. The rest also act on every field."""
 _FLAGS = {name: why.split()[0] for name, why in _WHY_UNUSED.items()}
 
 

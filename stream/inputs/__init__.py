@@ -1,1 +1,1 @@
-"""From a port or a file to records. Decoders do no I/O and read no clock."""
+"""Turns the bytes of a port or a file into records. Decoders do no I/O and read no clock."""

@@ -1,4 +1,4 @@
-"""Which port and which decoder each wire needs."""
+"""Chooses the port and the decoder that each wire needs."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -21,7 +21,7 @@ from .wires.frames import FrameDecoder
 
 @dataclass(frozen=True)
 class Connection:
-    """The way from one monitor to the box."""
+    """Describes how one monitor is connected to the box."""
 
     port_name: str
     wire: Wire
@@ -48,7 +48,8 @@ class Connection:
 
 
 def capture_decoder(head: bytes, rig: Rig, options: ReadOptions) -> Decoder | None:
-    """The decoder for a file that starts with `head`, if it is a recording of CAN or frames."""
+    """Return the decoder for a file that starts with `head`, if it is a recording of CAN or
+    frames."""
     if is_candump(head):
         # YieldFlo's identifier is proprietary, so on a machine's own bus it may mean anything.
         has_meter = b"%08X" % yieldflo.CAN_IDENTIFIER in head.upper()

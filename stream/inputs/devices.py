@@ -17,7 +17,7 @@ _ON, _NOT_INSTALLED = 1, 3
 _WIDEST_HEADER_M = 16.0
 """Two equal widths that add up to more are one header, reported twice."""
 _MAX_ELEMENTS = 256
-"""Per device and quantity. The standard has no more sections than this."""
+"""The most elements kept for one device and quantity. The standard has no more sections."""
 
 
 class Channel(NamedTuple):
@@ -44,7 +44,7 @@ class Devices:
         self._full_width_m = math.nan
 
     def note(self, channel: Channel, value: float) -> bool:
-        """Learns a channel's size: a width's largest value, a count of sections, or a usual value.
+        """Learn a channel's size: a width's largest value, a count of sections, or a usual value.
 
         Returns False for a channel beyond the limit, which is ignored.
         """
@@ -64,14 +64,16 @@ class Devices:
         return True
 
     def size(self, channel: Channel) -> float:
-        """0 for a channel that has only ever been 0."""
+        """Return the size that `note` has learnt, which is 0 if the channel has only ever been
+        0."""
         return self._sizes[channel.quantity][channel.device][channel.element]
 
     def reporters(self, quantity: str) -> list[Hashable]:
         return list(self._sizes.get(quantity, ()))
 
     def parts(self, quantity: str, device: Hashable) -> list[Channel]:
-        """The channels that make up a device's quantity: no element together with its parent."""
+        """Return the channels that make up a device's quantity: no element together with its
+        parent."""
         return self._parts.get((quantity, device), [])
 
     def _choose_parts(self, channel: Channel, sizes: dict[int, float]) -> list[Channel]:
@@ -88,8 +90,9 @@ class Devices:
         return [Channel(device, element, quantity) for element in elements]
 
     def value(self, quantity: str, device: Hashable, values: Values) -> Any:
-        """Widths and flows add up, and work states are on if any is. The rest is averaged over
-        the elements that have a value above 0, since a section that is off reports 0."""
+        """Combine a device's elements. Widths and flows add up, and work states are on if any is.
+        The rest is averaged over the elements that have a value above 0, since a section that is
+        off reports 0."""
         parts = [values.get(channel, math.nan) for channel in self.parts(quantity, device)]
         if len(parts) < 2:
             return parts[0] if parts else math.nan
@@ -102,7 +105,7 @@ class Devices:
         return total / np.maximum(sum(np.greater(part, 0).astype(int) for part in parts), 1)
 
     def source(self, quantities: tuple[str, ...], harvester: Hashable) -> Hashable:
-        """The device to ask: the harvester if it reports one of these, else that with the most."""
+        """Return the harvester if it reports one of these, else that with the most."""
         if any(self.size(part) for name in quantities for part in self.parts(name, harvester)):
             return harvester
         sizes = {
@@ -113,13 +116,14 @@ class Devices:
         return max(sizes, key=sizes.__getitem__, default=harvester)
 
     def any_value(self, quantity: str, harvester: Hashable, values: Values) -> Any:
-        """The harvester's own value, or else another device's, such as a moisture sensor's."""
+        """Return the harvester's own value, or else another device's, such as a moisture
+        sensor's."""
         if quantity not in self._sizes:
             return math.nan
         return self.value(quantity, self.source((quantity,), harvester), values)
 
     def header(self, harvester: Hashable, values: Values) -> tuple[Any, Any]:
-        """The width that is cutting, and the work state (1 is on).
+        """Return the width that is cutting, and the work state (1 is on).
 
         Section states reduce the width, unless the reported width already allows for them.
         """
@@ -140,7 +144,7 @@ class Devices:
         return width_m, np.fmin(state, np.ceil(share))
 
     def _share_on(self, device: Hashable, values: Values) -> Any:
-        """The share of the header's width whose sections are on; `None` without sections."""
+        """Return the share of the header's width whose sections are on; `None` without sections."""
         condensed = self._sizes.keys() & SECTION_STATES.values()
         if not condensed and len(self._sizes.get("work_state", {}).get(device, ())) < 2:
             return None
@@ -192,7 +196,7 @@ def _first_is_parent(quantity: str, sizes: list[float]) -> bool:
 
 
 def _section_count(states: int) -> int:
-    """Of the 16 two-bit states in a value. Some senders pad with "off", not "not installed"."""
+    """Count the sections among 16 two-bit states. Some senders pad with "off"."""
     each = [states >> 2 * section & 3 for section in range(16)]
     if _NOT_INSTALLED in each:
         return each.index(_NOT_INSTALLED)

@@ -1,4 +1,5 @@
-"""A port may open in the middle of a line, and the end of `-93.27,41.53,...` reads as a record."""
+"""Guards against a cut first line. A port may open in the middle of a line, and the end of
+`-93.27,41.53,...` reads as a record."""
 
 import re
 import time

@@ -22,7 +22,8 @@ def check_rate(rate: float) -> None:
 def paced(
     items: Iterable[_Item], rate: float, record_of: Callable[[_Item], object] = lambda item: item
 ) -> Iterator[_Item]:
-    """A `rate` of 0 never waits. Records without a time come one a second."""
+    """Yield the items at their own pace times `rate`. A rate of 0 never waits. Records without a
+    time come one a second."""
     due_s, last_s = time.monotonic(), None
     for item in items:
         if rate and isinstance(record := record_of(item), Record):

@@ -29,7 +29,7 @@ class Port(ABC):
         self._retry_at_s = 0.0
 
     def read(self) -> bytes | None:
-        """What has come, perhaps nothing. `None` says that the line has just broken."""
+        """Return the bytes that have come, if any, or `None` if the line has just broken."""
         if self._device is None and time.monotonic() < self._retry_at_s:
             time.sleep(WAIT_S / 2)
             return b""
@@ -61,14 +61,14 @@ class Port(ABC):
 
 
 def _cause(error: BaseException) -> str:
-    """The message of the innermost error, without what the libraries wrap around it."""
+    """Return the message of the innermost error, without what the libraries wrap around it."""
     while error.__context__:
         error = error.__context__
     return getattr(error, "strerror", None) or str(error)
 
 
 class SerialPort(Port):
-    """A device or a pyserial URL."""
+    """Reads a serial device or a pyserial URL."""
 
     def __init__(self, name: str, baud: int) -> None:
         super().__init__(name)

@@ -50,11 +50,11 @@ class Measure(NamedTuple):
 
     quantity: str
     per_area: bool
-    """A yield; otherwise a flow."""
+    """Whether it is a yield and not a flow."""
     dry: bool = False
     by_volume: bool = False
     crop: str | None = None
-    """Where the measure itself tells the crop."""
+    """The crop, where the measure itself implies one."""
 
 
 _MEASURES = (
@@ -70,12 +70,12 @@ _MEASURES = (
     Measure("flow_l_s", False, by_volume=True),
 )
 MEASURES = {measure.quantity: measure for measure in _MEASURES}
-"""In order of preference: the monitor's own yield, then a flow, and volumes last."""
+"""The measures in order of preference: the monitor's own yield, then a flow, and volumes last."""
 MEASURE_LIFE_S = 10.0
 """A measure that has not come for this long gives way to the next."""
 
 NOMINAL_WIDTHS = ("default_width_m", "setpoint_width_m", "maximum_width_m")
-"""In order of preference, for a machine that reports no actual width."""
+"""The widths to use, in order of preference, for a machine that reports no actual width."""
 WIDTHS = ("width_m", *NOMINAL_WIDTHS)
 ADDITIVE = {*WIDTHS, *(measure.quantity for measure in _MEASURES if not measure.per_area)}
 _NOT_AVAILABLE = 2**31 - 1
@@ -83,7 +83,7 @@ _BUSHEL_L = 35.23907016688
 
 
 def to_value(ddi: int, counts: Any) -> Any:
-    """Signed 32-bit counts in the quantity's unit; NaN for "not available" and "error"."""
+    """Convert signed 32-bit counts to the quantity's unit; NaN for "not available" and "error"."""
     quantity, scale = DDIS[ddi]
     if ddi in SECTION_STATES:
         return np.where(counts == -1, np.nan, counts % 2**32)
@@ -94,7 +94,8 @@ def to_value(ddi: int, counts: Any) -> Any:
 
 
 def bushel_density_kg_l(crop: str | None, bushel_lb: float | None = None) -> float:
-    """The density that a given bushel, or else the crop's, stands for; NaN without either."""
+    """Return the density that a given bushel, or else the crop's, stands for; NaN without
+    either."""
     if bushel_lb:
         return bushel_lb * POUND_KG / _BUSHEL_L
     known = find_crop(crop)

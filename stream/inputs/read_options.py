@@ -19,7 +19,7 @@ def check_width(width_m: float | None) -> None:
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """`crop`, `crs` and `yield_unit` give way to a source that states its own.
+    """Says how to read logs. `crop`, `crs` and `yield_unit` give way to a source's own.
 
     So one set of options serves a folder of mixed files. `columns` overrules any source.
     """

@@ -14,7 +14,7 @@ _SAME_MOMENT_S = 0.5
 _KEPT_FIXES = 600
 _FROM_THE_FIX = ("speed_m_s", "time_s", "elevation_m", "heading_deg")
 _Fixes = deque[tuple[float, Record]]
-"""Each with the time at which it came."""
+"""Recent fixes, each with the time at which it came."""
 
 
 class Receiver:
@@ -30,7 +30,7 @@ class Receiver:
         self._thread.start()
 
     def locate(self, record: Record, on_arrival: Record | None = None) -> Record:
-        """By the fix of the record's own moment, if both keep the same time; else by the latest.
+        """Complete a record from the fix of its own moment, or else from the latest fix.
         For a record that came a while ago, `on_arrival` is the fix that was the latest then."""
         fixes = self._fixes.copy()
         fix = _at_moment(fixes, record.time_s) or on_arrival or self._latest(fixes)
@@ -64,7 +64,7 @@ class Receiver:
 
 
 def with_fix(record: Record, fix: Record) -> Record:
-    """The record, with what it lacks of position, time and motion taken from a fix."""
+    """Return the record, with what it lacks of position, time and motion taken from a fix."""
     if not has_fix(record):
         # A monitor that has no receiver of its own may fill in 0 for its travel too.
         record = record._replace(
@@ -86,7 +86,7 @@ def _at_moment(fixes: _Fixes, time_s: float | None) -> Record | None:
 
 
 def _extrapolated(before: Record, fix: Record, age_s: float) -> Record:
-    """Where the machine is by now, for a monitor that sends faster than the receiver."""
+    """Estimate where the machine is by now, for a monitor that sends faster than the receiver."""
     values = [(getattr(before, name), getattr(fix, name)) for name in ("lon", "lat", "time_s")]
     if any(None in pair for pair in values) or not 0 < (apart_s := values[2][1] - values[2][0]) < 9:
         return fix

@@ -14,12 +14,13 @@ from .read_options import ReadOptions, check_width
 
 _SAVED_STEP = 0.002
 _HEADING_STEP_M = (1.0, 30.0)
-"""A shorter step is the position's jitter, a longer one a jump."""
+"""The steps that show the heading. A shorter one is jitter, and a longer one a jump."""
 
 
 @dataclass(frozen=True)
 class Rig:
-    """`machine` and `width_m` are used only for records that lack their own."""
+    """Describes the machine. `machine` and `width_m` are used only for records that lack their
+    own."""
 
     machine: str | None = None
     width_m: float | None = None

@@ -21,14 +21,15 @@ from .early_lines import EarlyLines
 
 Items = Iterable[Record | bytes]
 Reader = Callable[[Path, ReadOptions], Items]
-"""Its result may have `batches` of (file name, records), which keep a folder's files apart."""
+"""Reads any other format. Its result may have `batches` of (file name, records), which keep a
+folder's files apart."""
 _CHUNK_BYTES = 1 << 16
 
 
 def read_logs(
     log: Path, rig: Rig, options: ReadOptions, reader: Reader | None
 ) -> Iterator[tuple[str, Items]]:
-    """The name and the items of each file in `log`."""
+    """Yield the name and the items of each file in `log`."""
     if not log.exists():
         raise InputError(f"{log}: no such file")
     options, decoder = replace(options, width_m=options.width_m or rig.width_m), None

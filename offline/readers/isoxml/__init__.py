@@ -1,4 +1,4 @@
-"""ISOXML TaskData (ISO 11783-10): each task's TimeLogs, with its field, crop and totals."""
+"""Reads ISOXML TaskData (ISO 11783-10): each task's TimeLogs, with its field, crop and totals."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,7 +14,7 @@ from .taskdata import Task, TaskData
 from .timelog import TimeLog
 
 MAX_TIMELOGS = 2_000
-"""Per task. A terminal starts a new one each time that the task is resumed."""
+"""The most TimeLogs in a task. A terminal starts a new one each time that the task is resumed."""
 
 
 def read(path: Path, options: ReadOptions, info: SourceInfo) -> Iterator[Columns]:

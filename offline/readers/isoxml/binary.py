@@ -24,29 +24,29 @@ POSITION_FIELDS = {
     "H": "<u4",  # UTC, ms since midnight
     "I": "<u2",  # UTC, days since 1980
 }
-"""By their XML attribute, in the order in which they are stored."""
+"""The position fields by their XML attribute, in the order in which they are stored."""
 DAY_MS = 86_400_000
 NOT_AVAILABLE = 0x7FFF_FFFF
 MAX_SEARCHES = 5_000
-"""For the next sound row, each through `_SEARCH_BYTES`. A file that needs more is refused."""
+"""The most searches for the next valid row after damage. A file that needs more is refused."""
 
 _PAIR = np.dtype([("index", "u1"), ("value", "<i4")])
 _BLOCK_BYTES, _SEARCH_BYTES = 1 << 20, 1 << 12
 _CHAIN = 4
-"""So many sound rows in a row mark where reading can go on after damage."""
+"""This many consecutive valid rows mark where reading can go on after damage."""
 _LOOK_AHEAD_BYTES = _CHAIN * (32 + 255 * _PAIR.itemsize)
 
 
 class Rows(NamedTuple):
     fixed: np.ndarray
-    """Per row: `ms`, `day`, and the stored position fields by their letter."""
+    """Each row's `ms`, `day`, and stored position fields by their letter."""
     row: Indices
-    """Per pair, the row that holds it."""
+    """The row that holds each pair."""
     pairs: np.ndarray
 
 
 class BinaryFile:
-    """`stored` has the letters of the position fields in each row."""
+    """Reads a TimeLog's rows. `stored` has the letters of the position fields in each row."""
 
     def __init__(self, path: Path, stored: str, value_count: int) -> None:
         self.stored = stored
@@ -83,7 +83,7 @@ class BinaryFile:
                 at += length
 
     def _sound_rows(self, data: bytes, wanted_bytes: int) -> tuple[Rows, int]:
-        """The rows from the start of `data` up to the first damage, and their length."""
+        """Return the rows from the start of `data` up to the first damage, and their length."""
         head_bytes, found, at = self._head.itemsize, [], 0
         last = min(wanted_bytes - 1, len(data) - head_bytes)
         while at <= last:
@@ -100,7 +100,7 @@ class BinaryFile:
         return Rows(fixed, row, pairs), int(ends[count - 1]) if count else 0
 
     def _ends(self, data: bytes, starts: Indices) -> Indices:
-        """Where a row that begins at each offset ends; 0 where none can begin."""
+        """Return where a row that begins at each offset ends, or 0 where none can begin."""
         head_bytes, ends = self._head.itemsize, np.zeros_like(starts)
         rows = np.flatnonzero(starts + head_bytes <= len(data))
         head = _gather(data, starts[rows], self._head)
@@ -120,7 +120,8 @@ class BinaryFile:
         return ends
 
     def _first_chain(self, data: bytes) -> int:
-        """The first offset at which sound rows of one day follow each other, or `_SEARCH_BYTES`."""
+        """Return the first offset at which sound rows of one day follow each other, or
+        `_SEARCH_BYTES`."""
         first = at = np.arange(min(len(data), _SEARCH_BYTES))
         longest_row = self._head.itemsize + _PAIR.itemsize * self._value_count
         best, day = _SEARCH_BYTES, None
@@ -136,7 +137,7 @@ class BinaryFile:
 
 
 def open_binary(path: Path, stated: dict[str, str], value_count: int) -> BinaryFile:
-    """`stated` holds the attributes of the header's `PTN`: an empty one is stored in each row.
+    """Open a TimeLog's rows. `stated` is the header's `PTN`, whose empty attributes are stored.
 
     Early terminals also store the fields that have a value there, or even all nine. The layout
     that gives the longest runs of sound rows at the start of the file wins.
@@ -156,7 +157,7 @@ def open_binary(path: Path, stated: dict[str, str], value_count: int) -> BinaryF
 
 
 def _gather(data: bytes, starts: Indices, dtype: np.dtype) -> np.ndarray:
-    """The structures that begin at these byte offsets."""
+    """Return the structures that begin at these byte offsets."""
     if not len(starts):
         return np.zeros(0, dtype)
     # numpy copies plain bytes many times faster than structures.

@@ -1,4 +1,4 @@
-"""TimeLogs that ran side by side, each with a part of one machine's values."""
+"""Joins TimeLogs that ran side by side, each with a part of one machine's values."""
 
 from collections.abc import Hashable
 
@@ -15,7 +15,7 @@ _COVERED = 0.95
 
 
 def group_logs(logs: list[TimeLog]) -> dict[TimeLog, list[TimeLog]]:
-    """Each log that gives records, with the logs that ran beside it and complete it.
+    """Return each log that gives records, with the logs that ran beside it and complete it.
 
     Two logs of the same sensor, or of two harvesters, both give records.
     """
@@ -45,8 +45,8 @@ def _completes(log: TimeLog, main: TimeLog, other_harvesters: set[Hashable]) -> 
     )
 
 
-def changes(main: TimeLog, beside: list[TimeLog]) -> dict[Channel, Floats]:
-    """For each channel that `main` lacks, two rows: the times at which it changes, and to what."""
+def channel_changes(main: TimeLog, beside: list[TimeLog]) -> dict[Channel, Floats]:
+    """Return the times and the new values at which each channel that `main` lacks changes."""
     parts: dict[Channel, list[Floats]] = {}
     for batch in (batch for log in beside for batch in log.batches()):
         for channel, values in batch.values.items():

@@ -1,4 +1,4 @@
-"""From a TimeLog to records: one for each new reading of the crop."""
+"""Turns a TimeLog into records, one for each new reading of the crop."""
 
 import math
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ from ....stream.inputs.process_data import (
     bushel_density_kg_l,
 )
 from ....stream.inputs.read_options import ReadOptions
-from .parallel import changes
+from .parallel import channel_changes
 from .taskdata import Task, TaskData
 from .timelog import LogRows, TimeLog, speed_from_positions, utc_s
 
@@ -35,7 +35,7 @@ class YieldLog:
 
     def __init__(self, data: TaskData, task: Task, log: TimeLog, parallel: list[TimeLog]) -> None:
         self.mass_kg = 0.0
-        """What the flow of the records given so far adds up to."""
+        """The mass that the flow of the records given so far adds up to."""
         self._log, self._harvester = log, log.measures[0].device
         self._task = task
         self._machine = data.machine(self._harvester)
@@ -47,7 +47,7 @@ class YieldLog:
             for channel, value in data.properties.get(device, {}).items()
             if channel.quantity not in MEASURES
         }
-        self._changes = changes(log, parallel)
+        self._changes = channel_changes(log, parallel)
         for channel, value in self._properties.items():
             self._devices.note(channel, value)
         for each in (log, *parallel):
@@ -64,7 +64,8 @@ class YieldLog:
         self._scales: dict[Measure, float] = {}
 
     def layout(self, options: ReadOptions) -> Layout:
-        """How the log's quantities become records. Raises `InputError` if they give no yield."""
+        """Return how the log's quantities become records. Raises `InputError` if they give no
+        yield."""
         if not self._log.has_position:
             raise InputError("it holds no positions")
         crop = self._measure.crop or crop_name(self._task.crop, options.crop)
@@ -135,7 +136,7 @@ class YieldLog:
             }
 
     def _completed(self, batch: LogRows) -> LogRows:
-        """With the values of the parallel logs and of the devices' descriptions."""
+        """Add the values of the parallel logs and of the devices' descriptions to the rows."""
         values = {c: np.full(len(batch.terminal_s), v) for c, v in self._properties.items()}
         for channel, (changed_s, new_values) in self._changes.items():
             latest = np.searchsorted(changed_s, batch.terminal_s, "right")
@@ -146,7 +147,7 @@ class YieldLog:
         return _per_row(self._devices.any_value(quantity, self._harvester, batch.values), batch)
 
     def _speed_quantity(self) -> str | None:
-        """`None` where only the positions tell the speed."""
+        """Return the quantity that holds the speed, or `None` if only the positions tell it."""
         if typical(self._value("speed_m_s", self._sample)) > 0:
             return "speed_m_s"
         travel_m_s = self._sample.fields.get("speed", np.nan)
@@ -164,7 +165,7 @@ class YieldLog:
         return batch.fields["speed"]
 
     def _mass(self, measure: Measure, batch: LogRows) -> Floats:
-        """In kg/ha or kg/s."""
+        """Return a measure in kg/ha or kg/s."""
         values = self._devices.value(measure.quantity, self._harvester, batch.values)
         if measure.by_volume:
             logged_kg_l = self._value("density_kg_l", batch)
@@ -172,7 +173,7 @@ class YieldLog:
         return _per_row(values, batch)
 
     def _reading(self, measure: Measure, batch: LogRows) -> Floats:
-        """A measure as a yield or as a flow, whichever the log's best measure is."""
+        """Return a measure as a yield or as a flow, whichever the log's best measure is."""
         if measure.per_area or not self._measure.per_area:
             return self._mass(measure, batch)
         return self._per_area(self._mass(measure, batch), batch)
@@ -187,7 +188,8 @@ class YieldLog:
         return self._given_width_m or width_m, work_state
 
     def _timing(self, measure: Measure, batch: LogRows) -> tuple[Flags, Flags]:
-        """Per row: whether the measure is logged in it, and whether it is being logged at all."""
+        """Return whether each row logs the measure, and whether it is being logged at all by
+        then."""
         fresh, current = np.zeros((2, len(batch.terminal_s)), bool)
         for channel in self._devices.parts(measure.quantity, self._harvester):
             fresh |= batch.fresh.get(channel, False)
@@ -196,7 +198,7 @@ class YieldLog:
         return fresh, current
 
     def _cells(self, batch: LogRows) -> tuple[dict[str, Floats], Flags]:
-        """The quantities per row, under the names of `Layout`, and which rows are records.
+        """Return the quantities per row, under the names of `Layout`, and which rows are records.
 
         Where the best measure is missing, the next stands in, scaled by their usual ratio. A dry
         yield of 0 beside a wet one counts as missing: it waits for the moisture sensor.
@@ -249,7 +251,7 @@ def _divided(values: Floats, by: Floats | float) -> Floats:
 
 
 def _integral_kg(flow_kg_s: Floats, time_s: Floats) -> float:
-    """Pauses in the log count as one usual step."""
+    """Add up a flow over time. A pause in the log counts as one usual step."""
     step_s = np.diff(time_s, prepend=np.nan)
     usual_s = typical(step_s)
     step_s = np.where(~(step_s >= 0) | (step_s > max(3 * usual_s, 5)), usual_s, step_s)

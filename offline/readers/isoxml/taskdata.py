@@ -69,17 +69,17 @@ class TaskData:
         self._by_id = {element.get("A"): element for element in self.root}
         self._by_id |= {variety.get("A"): variety for variety in self.root.iterfind("CTP/CVT")}
         self.parents: dict[tuple[Hashable, int], int] = {}
-        """By device and element number, the element above."""
+        """The element above each element, by device and element number."""
         self.properties: dict[Hashable, dict[Channel, float]] = {}
-        """By device, the values that its description states once."""
+        """The values that each device's description states once."""
         self.proprietary_speeds: dict[tuple[Hashable, int], float] = {}
-        """By device and DDI, the m/s per count of the makers' own DDIs that show as speeds."""
+        """The m/s per count of the makers' own DDIs that show as speeds, by device and DDI."""
         self._elements: dict[str | None, tuple[Hashable, int]] = {}
         for device in self.root.iterfind("DVC"):
             self._describe(device)
 
     def file(self, name: str) -> Path:
-        """Only files of this folder can be named, in any letter case."""
+        """Return a file of this folder, whatever its letter case. No other file can be named."""
         file = self._files.get(name.lower())
         if file is None or not file.is_file():
             raise InputError(f"{name} is missing")
@@ -91,7 +91,7 @@ class TaskData:
         return parse_xml(file.read_bytes(), name)
 
     def tasks(self) -> Iterator[Task]:
-        """A TimeLog that several tasks name belongs to the first."""
+        """Yield the tasks. A TimeLog that several tasks name belongs to the first."""
         seen: set[str] = set()
         for task in self.root.iterfind("TSK"):
             links = [link.get("A", "") for link in task.iterfind("TLG")]
@@ -109,11 +109,11 @@ class TaskData:
             )
 
     def element(self, element_id: str | None) -> tuple[Hashable, int]:
-        """The device and the element number of a `DET`. Undescribed ones share a device."""
+        """Return the device and the element number of a `DET`. Undescribed ones share a device."""
         return self._elements.setdefault(element_id, (None, len(self._elements) + 1))
 
     def machine(self, device: Hashable) -> str | None:
-        """The device's name and serial number."""
+        """Return the device's name and serial number."""
         if not isinstance(device, str):
             return None
         parts = dict.fromkeys(filter(None, (self.attribute(device, key) for key in "BE")))
@@ -189,6 +189,6 @@ def _period_s(stamp: Element | None) -> tuple[float, float]:
 
 
 def _total(task: Element, ddi: int) -> int | None:
-    """Totals run on from one stint of a task to the next, so the largest is the whole."""
+    """Return a task's total. It runs on from one stint to the next, so the largest is the whole."""
     values = (v.get("B") for v in task.iterfind("TIM/DLV") if integer(v.get("A"), 16) == ddi)
     return max(filter(None, map(integer, values)), default=None)

@@ -1,4 +1,4 @@
-"""One TimeLog as batches of rows, in which each value stands until the next is logged."""
+"""Reads one TimeLog as batches of rows, in which each value stands until the next is logged."""
 
 from collections.abc import Hashable, Iterator
 from typing import NamedTuple
@@ -16,7 +16,7 @@ from .binary import DAY_MS, NOT_AVAILABLE, Rows, open_binary
 from .taskdata import TaskData, integer
 
 _EPOCH_S = 315_532_800
-"""1 January 1980."""
+"""The Unix time of 1 January 1980, from which TimeLogs count their days."""
 _GPS_ROLLOVER_S = 1024 * 7 * 86_400
 _SAMPLE_ROWS = 2_000
 _CLOCK_STEP_S = 10
@@ -25,14 +25,14 @@ _CLOCK_STEP_S = 10
 
 class LogRows(NamedTuple):
     terminal_s: Floats
-    """By the terminal's own clock, which all its logs share."""
+    """Each row's time by the terminal's own clock, which all its logs share."""
     fields: dict[str, Floats]
     """`lon`, `lat` and, where they are stored, `elevation`, `fix` and `clock_offset_s`."""
     values: dict[Channel, Floats]
     logged_s: dict[Channel, Floats]
-    """For the measures of the crop, when each value was logged."""
+    """When each value of a measure of the crop was logged."""
     fresh: dict[Channel, Flags]
-    """For the same, whether the row itself holds the value."""
+    """Whether each row itself holds a measure's value, rather than repeating an earlier one."""
 
 
 class TimeLog:
@@ -95,7 +95,7 @@ class TimeLog:
             yield batch
 
     def _decode(self, rows: Rows) -> dict[Channel, Floats]:
-        """Each channel's value per row; NaN where the row has none."""
+        """Return each channel's value per row, with NaN where the row has none."""
         indices, decoded = np.ascontiguousarray(rows.pairs["index"]), {}
         for index, (channel, ddi) in self._logged.items():
             own = np.flatnonzero(indices == index)
@@ -137,13 +137,13 @@ class TimeLog:
 
 
 def carried(values: Floats, before: float = np.nan) -> Floats:
-    """Each NaN takes the last value before it; `before` is the value ahead of the first row."""
+    """Fill each NaN with the last value before it. `before` is the value ahead of the first row."""
     known = np.isfinite(values)
     return values if known.all() else np.append(before, values[known])[np.cumsum(known)]
 
 
 def utc_s(batch: LogRows, offset_s: float) -> tuple[Floats, float]:
-    """The rows' times by the receiver, and the clocks' offset at the end of the batch.
+    """Return the rows' times by the receiver, and the clocks' offset at the end of the batch.
 
     `offset_s` is the offset at its start. A terminal's clock can be years out, and be set midway.
     """
@@ -155,7 +155,7 @@ def utc_s(batch: LogRows, offset_s: float) -> tuple[Floats, float]:
 
 
 def speed_from_positions(batch: LogRows) -> Floats:
-    """Per row, over about the last second. Rows often repeat the receiver's last position."""
+    """Return each row's speed over about the last second. Rows often repeat the last position."""
     lon, lat = batch.fields["lon"], batch.fields["lat"]
     elapsed_s = np.cumsum(np.abs(np.diff(batch.terminal_s, prepend=batch.terminal_s[0])))
     moved = np.append(True, (np.diff(lon) != 0) | (np.diff(lat) != 0))
@@ -198,7 +198,7 @@ def _position_fields(fixed: np.ndarray, terminal_s: Floats) -> dict[str, Floats]
 
 
 def _joined(parts: list[dict], lengths: list[int]) -> dict:
-    """Columns end to end, with NaN where a part lacks one."""
+    """Join columns end to end, with NaN where a part lacks one."""
     return {
         key: np.concatenate(
             [part.get(key, np.full(n, np.nan)) for part, n in zip(parts, lengths, strict=True)]

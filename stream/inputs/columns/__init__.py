@@ -1,1 +1,1 @@
-"""Which column of a table is what, in which unit: one answer for text, sheets and shapefiles."""
+"""Finds what each column of a table holds, and its unit, for text, sheets and shapes alike."""

@@ -1,4 +1,4 @@
-"""One cell of text to a number, a state or a label. A cell that is none raises `ValueError`."""
+"""Parses one cell into a number, a state or a label. Any other cell raises `ValueError`."""
 
 import math
 import re
@@ -36,13 +36,13 @@ def is_blank(cell: str) -> bool:
 
 
 def split_unit(cell: str) -> str:
-    """What is typed after a cell's number."""
+    """Return what is typed after a cell's number."""
     found = _NUMBER.fullmatch(unicodedata.normalize("NFKC", cell).strip())
     return found[4] if found else ""
 
 
 def number(cell: str, decimal: str = ".", quantity: str = "", unit: str = "") -> float:
-    """A number however it is typed: `1.234,5`, `1 234.5`, `(4.7)`, `12 %`, `41°36'N`.
+    """Parse a number however it is typed: `1.234,5`, `1 234.5`, `(4.7)`, `12 %`, `41°36'N`.
 
     `decimal` only settles `1,234` and `1.234`. A unit beside the number must be `unit`.
     """
@@ -72,7 +72,7 @@ def number(cell: str, decimal: str = ".", quantity: str = "", unit: str = "") ->
 
 
 def decimal_mark(cell: str) -> str | None:
-    """The decimal mark that a cell proves: `12,5` does, `1,234` does not."""
+    """Return the decimal mark that a cell proves: `12,5` does, `1,234` does not."""
     digits = cell.strip(" -+−()")
     last = max(".,", key=digits.rfind)
     if digits.count(last) > 1:
@@ -90,7 +90,7 @@ def _degrees(text: str) -> float:
 
 
 def point_axis(cell: str, axis: int) -> float:
-    """One coordinate of a point in well-known text, as in `POINT (-4.7 41.6)`."""
+    """Parse one coordinate of a point in well-known text, as in `POINT (-4.7 41.6)`."""
     if is_blank(cell) or cell.strip().upper().endswith("EMPTY"):
         return math.nan
     if not (found := _POINT.fullmatch(cell.strip())):
@@ -99,7 +99,7 @@ def point_axis(cell: str, axis: int) -> float:
 
 
 def state(cell: str) -> float:
-    """A header's state, from a word or a status number."""
+    """Parse a header's state from a word or a status number."""
     try:
         return number(cell)
     except ValueError:
@@ -107,7 +107,7 @@ def state(cell: str) -> float:
 
 
 def side(cell: str) -> float:
-    """The sign that a hemisphere's letter gives to its coordinate."""
+    """Return the sign that a hemisphere's letter gives to its coordinate."""
     letter = cell.strip().upper()[:1]
     if letter not in "NESW":  # O is east in German, and west in Spanish.
         raise ValueError(cell)
@@ -122,7 +122,7 @@ def or_nan(parse: Parser, cell: str) -> float:
 
 
 def label(cell: str) -> str | None:
-    """A name without the padding, quotes and control characters that exports leave on it."""
+    """Return a name without the padding, quotes and control characters that exports leave on it."""
     text = re.sub(r"\x1b\[[\d;]*m", "", cell.strip()[:MAX_CELL_LENGTH])
     text = " ".join(re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]", " ", text).split())
     # Quotes, the apostrophe that keeps a formula text, and the .0 of a code saved as a number.

@@ -1,4 +1,4 @@
-"""Columns whose values show that they do not mean what their names mean elsewhere."""
+"""Finds the columns whose values show that they do not mean what their names mean elsewhere."""
 
 from functools import partial
 
@@ -15,13 +15,14 @@ _MOST_HEADER_STATES = 4
 _MOST_NAMES = 25
 """The most loads or varieties that machines which log in turns can show in one sample of rows."""
 _MOST_CUTS = 12
-"""Irrigated alfalfa in a desert is cut about once a month."""
+"""The most cuts in a season. Irrigated alfalfa in a desert is cut about once a month."""
 _VAGUE = ("status", "header", "cabezal", "plataforma", "schneidwerk")
 _TRUSTED_NAMES = {*Record._fields} - {"machine", "moisture_pct", "cut", "load", "variety"}
 
 
 def drop_misnamed(found: dict[str, ColumnSample]) -> list[str]:
-    """Takes such columns out of `found`, or reads them as what they are. Returns notes on that."""
+    """Drop misnamed columns from `found`, or read them as what they are, and return notes on
+    that."""
     grain, notes = found["yield" if "yield" in found else "flow"].values, []
     for quantity, sample in list(found.items()):
         match, values = sample.match, sample.values

@@ -34,7 +34,7 @@ class Column(NamedTuple):
     place: int
     name: str
     parse: Parser | None
-    """From one cell of text to its number; `None` for a column of names."""
+    """Parses one cell of text into its number. It is `None` for a column of names."""
     unit: Unit | None = None
 
 
@@ -80,7 +80,7 @@ class Layout:
         return {"section", "time"} <= self.columns.keys()
 
     def describe(self) -> dict[str, dict[str, str | None]]:
-        """Which column is read as what, in which unit."""
+        """Return each quantity's column and unit."""
         axes = {"x": "lon", "y": "lat"}
         return {
             axes.get(quantity, quantity): {
@@ -91,7 +91,7 @@ class Layout:
         }
 
     def adopt_units(self, other: "Layout") -> None:
-        """Takes over what a larger sample of the same table has shown."""
+        """Take over what a larger sample of the same table has shown."""
         shared = self.columns.keys() & other.columns.keys() & {*POSSIBLE, "elevation"}
         self.columns |= {quantity: other.columns[quantity] for quantity in shared}
         self.silage, self.bushels_kg = other.silage, other.bushels_kg
@@ -175,7 +175,7 @@ class Layout:
             out["sequence"] += datasets.numbers(lambda name: runs.setdefault(name, len(runs)) * 1e7)
 
     def settle_silage(self, crop: str | None, kg_ha: float, moisture_pct: float) -> None:
-        """Forage harvesters log whole plants under the grain's name. The values are medians."""
+        """Read a grain as forage if its median yield or moisture shows whole plants."""
         if crop and is_silage(crop, kg_ha, moisture_pct):
             self.silage.add(crop)
             self.used_options.add("crop")

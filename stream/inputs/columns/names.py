@@ -1,4 +1,4 @@
-"""From a column's name to the quantity it may hold, by the table in names.toml."""
+"""Finds the quantity that a column's name stands for, by the table in names.toml."""
 
 import re
 import tomllib
@@ -19,7 +19,7 @@ from .units import METRIC, UNITS, Unit, find_units
 TABLE = tomllib.loads(Path(__file__).with_name("names.toml").read_text(encoding="utf-8"))
 QUANTITIES = tuple(dict.fromkeys(kind.split()[0] for kind, _, _ in TABLE["columns"]))
 OWN_NAMES = frozenset(map(squeezed, ("time", "raw_kg_ha", *Record._fields)))
-"""Plain CSV's, which mean just what they say."""
+"""The column names of plain CSV, whose meaning is never second-guessed."""
 MAX_NAME_LENGTH = 80
 GUESSED = (len(TABLE["columns"]),)
 """The rank of a yield whose name is not known, but holds a word for yield."""
@@ -39,7 +39,7 @@ class Match(NamedTuple):
 
     quantity: str
     rank: tuple[int, ...]
-    """The lower, the better among the columns of this quantity."""
+    """Orders the columns of one quantity. The lowest rank is the best."""
     units: tuple[Unit, ...] = ()
     """The units that it may be in."""
     stated: bool = False
@@ -86,7 +86,7 @@ _SKELETONS = sorted((_consonants(name), name) for name in _BY_NAME)
 
 @lru_cache(maxsize=1024)
 def match_name(name: str) -> Match | None:
-    """What a name stands for: `Yld Mass(Dry)(tonne/ha)`, `dstnc_f`, `Wheat yield 2019`..."""
+    """Return what a name stands for: `Yld Mass(Dry)(tonne/ha)`, `dstnc_f`, `Wheat yield 2019`..."""
     if len(name) > MAX_NAME_LENGTH:
         return None
     parts = words(re.sub("(?<=[a-z]{2})(?=[A-Z])", " ", name))
@@ -100,7 +100,7 @@ def match_name(name: str) -> Match | None:
 
 
 def _with_unit(match: Match, rest: str) -> Match | None:
-    """`match`, if the rest of the name is a unit that suits it, or it needs none."""
+    """Return `match` if the rest of the name is a unit that suits it, or it needs none."""
     if match.quantity in ("lon", "lat", "x", "y"):
         return match if _AXIS_UNITS.fullmatch(rest) else None
     if not rest:
@@ -114,7 +114,7 @@ def _with_unit(match: Match, rest: str) -> Match | None:
 
 
 def _by_abbreviation(name: str, splits: list[tuple[str, str]]) -> Iterator[tuple[Match, str]]:
-    """The known names that give the start of `name` when stripped of vowels, or cut short."""
+    """Yield the known names that give the start of `name` when stripped of vowels, or cut short."""
     end = "~" if len(name) == 10 or "_" in name else " "
     for stem, rest in splits if len(name) in _SHORTENED_LENGTHS else ():
         first = bisect_left(_SKELETONS, (_consonants(stem), ""))
@@ -129,7 +129,7 @@ def _by_abbreviation(name: str, splits: list[tuple[str, str]]) -> Iterator[tuple
 
 
 def _by_words(parts: list[str]) -> Iterator[tuple[Match, str]]:
-    """Known names in other words, each with what may be its unit. A yield may bear a year."""
+    """Yield the known names that these words paraphrase, each with what may be its unit."""
     undated = [part for part in parts if not re.fullmatch(r"\d\d|\d{4}", part)]
     plain = [part for part in undated if not find_crop(part)]
     allowed = ["yield"] if undated != parts else UNITS if plain != parts else QUANTITIES
@@ -147,7 +147,7 @@ def _by_words(parts: list[str]) -> Iterator[tuple[Match, str]]:
 
 
 def _as_twin(name: str, earlier: Sequence[str]) -> Match | None:
-    """`Masa_de__1` is how a shapefile names the second of two columns cut to `Masa_de_re`."""
+    """Match `Masa_de__1`, a shapefile's name for the second of two columns cut to `Masa_de_re`."""
     twin = re.fullmatch(r"(.{8})\D\d", name)
     firsts = (n for n in earlier if twin and re.fullmatch(re.escape(twin[1]) + r".\D", n))
     match = match_name(next(firsts, ""))
@@ -157,7 +157,7 @@ def _as_twin(name: str, earlier: Sequence[str]) -> Match | None:
 def match_names(
     names: Sequence[str], options: ReadOptions, units: Mapping[str, str] | None = None
 ) -> dict[str, list[Match]]:
-    """By quantity, the columns that may hold it, best first. `units` are by column name."""
+    """Return each quantity's possible columns, best first. `units` are by column name."""
     chosen = {q: _chosen_column(names, q, wish) for q, wish in _wishes(options).items()}
     taken = {match.place for matches in chosen.values() for match in matches}
     found: dict[str, list[Match]] = {}
@@ -184,7 +184,7 @@ def names_other_work(names: Sequence[str]) -> bool:
 
 
 def named_units(quantity: str, text: str) -> tuple[Unit, ...]:
-    """What the unit that a user asked for may mean."""
+    """Return the units that a user's spelling may mean."""
     if not (units := find_units(quantity, text)):
         choices = ", ".join(unit.name for unit in UNITS.get(quantity, ())) or "none: it has no unit"
         raise SettingsError(f"unknown unit {text!r} for {quantity}: choose from {choices}")
@@ -192,7 +192,7 @@ def named_units(quantity: str, text: str) -> tuple[Unit, ...]:
 
 
 def check_options(options: ReadOptions) -> ReadOptions:
-    """Refuses unknown quantities and units before anything is read."""
+    """Refuse unknown quantities and units before anything is read."""
     _wishes(options)
     if options.yield_unit:
         named_units("yield", options.yield_unit)
@@ -200,7 +200,7 @@ def check_options(options: ReadOptions) -> ReadOptions:
 
 
 def _wishes(options: ReadOptions) -> dict[str, str]:
-    """The user's `NAME[:UNIT]` by quantity, which may be given by any of its known names."""
+    """Return the user's `NAME[:UNIT]` by quantity, which may be given by any of its known names."""
     wished = {}
     for key, value in options.columns.items():
         if key in QUANTITIES:
@@ -217,7 +217,7 @@ def _wishes(options: ReadOptions) -> dict[str, str]:
 
 
 def _chosen_column(names: Sequence[str], quantity: str, wish: str) -> list[Match]:
-    """The column that the user gave for a quantity; none for an empty name."""
+    """Return the column that the user gave for a quantity; none for an empty name."""
     name, _, unit = (wish, "", "") if wish in names or ":" not in wish else wish.rpartition(":")
     if not name:
         return []

@@ -1,4 +1,4 @@
-"""From a source's coordinates to degrees, by one rule for tables, shapes and boundaries."""
+"""Converts a source's coordinates to degrees, by one rule for tables, shapes and boundaries."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -21,7 +21,7 @@ def on_earth(lon: Floats, lat: Floats) -> np.ndarray:
 
 
 def region_of(lon: Floats, lat: Floats) -> str | None:
-    """The part of the world, where that tells how dates and units are written."""
+    """Return the part of the world, where that tells how dates and units are written."""
     if np.mean((lon < -52) & (lat > 24)) > 0.5:
         return NORTH_AMERICA
     return AUSTRALIA if np.mean((lon > 112) & (lon < 155) & (lat < -10)) > 0.5 else None
@@ -44,7 +44,7 @@ def _transformer(crs: str) -> ToDegrees | None:
 def find_degrees(
     x: Floats, y: Floats, own_crs: str | None, option_crs: str | None, likely_degrees: bool = False
 ) -> tuple[ToDegrees, str]:
-    """How to turn these coordinates into WGS 84 longitude and latitude, and that in words.
+    """Return the conversion of these coordinates to WGS 84 degrees, and the name of their system.
 
     The source's own CRS holds, or else the user's, unless the numbers cannot be in it. Failing
     both, they are degrees if they look like them: small numbers that lie close together, or with

@@ -41,7 +41,7 @@ class Context(NamedTuple):
     """The file's name."""
     crop: str | None = None
     units: Mapping[str, str] = {}
-    """By column name."""
+    """The units that metadata states, by column name."""
     geometry: tuple[int, int] | None = None
     """The places of two columns that hold the shapes' x and y."""
     crs: str | None = None
@@ -64,7 +64,7 @@ def missing(matches: Mapping[str, object], context: Context) -> str | None:
 
 
 def refuse_other_work(names: Sequence[str], matches: Mapping[str, object]) -> None:
-    """Exports of a season hold the logs of every operation, and of other sensors."""
+    """Refuse the logs of other operations and sensors, which a season's export also holds."""
     if "yield" in matches:
         return
     if names_other_work(names):
@@ -77,7 +77,7 @@ def refuse_other_work(names: Sequence[str], matches: Mapping[str, object]) -> No
         )
 
 
-def resolve(
+def resolve_layout(
     names: Sequence[str], column: ColumnAt, options: ReadOptions, context: Context
 ) -> Layout:
     matches = match_names(names, options, context.units)
@@ -107,7 +107,7 @@ class Resolver:
         self.layout = Layout({})
 
     def settle_position(self) -> tuple[Floats, Floats]:
-        """Chooses the coordinates, and returns the sample's in degrees."""
+        """Choose the coordinates, and returns the sample's in degrees."""
         pairs: list[tuple[ColumnSample, ColumnSample, str | None]] = []
         if places := self.context.geometry:
             matches = (Match("x", (), name="geometry", place=place) for place in places)
@@ -138,7 +138,7 @@ class Resolver:
         return nowhere, nowhere
 
     def settle_columns(self, lon: Floats, lat: Floats) -> None:
-        """Chooses the other columns and their units, and finds what the yield means."""
+        """Choose the other columns and their units, and finds what the yield means."""
         layout, self.region = self.layout, region_of(lon, lat)
         found: dict[str, ColumnSample] = {}
         for quantity in (q for q in self.matches if q not in (*_AXES, "point", "yield")):
@@ -174,7 +174,7 @@ class Resolver:
         meaning.settle_silage(chooser, choice)
 
     def _settle_width(self, chooser: UnitChooser) -> None:
-        """A monitor that was never told its width leaves that column out, empty or at 0."""
+        """Use `--width-m` where the monitor left its width out, empty or at 0."""
         if "width" in chooser.found:
             shows_grain = (chooser.grain > 0).sum() >= ENOUGH_ROWS
             if chooser.medians["width"] > 0 or not shows_grain:
@@ -191,7 +191,7 @@ class Resolver:
         return {"columns", "yield_column", *["date_order"] * (written_time in parsers)}
 
     def _samples(self, quantity: str) -> list[ColumnSample]:
-        """The columns that do hold a quantity, those with values first."""
+        """Return the columns that do hold a quantity, those with values first."""
         orders = ("mdy", "dmy") if self.region == NORTH_AMERICA else ("dmy", "mdy")
         orders = (self.options.date_order,) if self.options.date_order else orders
         found = []
@@ -220,7 +220,7 @@ class Resolver:
         return best._replace(match=best.match._replace(units=tuple(local)))
 
     def _unit_choices(self, chooser: UnitChooser, system: str | None) -> list[Choice]:
-        """Where the numbers leave it open, only North America is sure to use the usual units."""
+        """Return the likely choices. Only in North America does a tie go to the usual units."""
         sets = self.context.format_units
         if sets and len(chooser.grain) < _ROWS_TO_SHOW_UNITS:
             return [chooser.nearest_to_track(sets[:2])]

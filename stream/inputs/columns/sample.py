@@ -1,4 +1,4 @@
-"""From a sample of a column's cells to the way they are written."""
+"""Finds how a column's cells are written, from a sample of them."""
 
 import re
 from collections import Counter
@@ -46,7 +46,7 @@ class ColumnSample(NamedTuple):
         return in_inner_unit(self.values, self.match.unit)
 
     def true_quantity(self) -> str:
-        """Exports often put a date under `Time`, or a full time under `Date`."""
+        """Return what it holds: exports often put a date under `Time`, or a time under `Date`."""
         if self.match.quantity not in ("time", "date"):
             return self.match.quantity
         seconds = self.seconds()[np.isfinite(self.values)]
@@ -58,7 +58,7 @@ class ColumnSample(NamedTuple):
 
 
 def parsed(column: RawColumn, parse: cells.Parser | None) -> Any:
-    """A whole column as `Texts` or `Floats`, with NaN for what cannot be read."""
+    """Parse a whole column into `Texts` or `Floats`, with NaN for what cannot be read."""
     if isinstance(column, np.ndarray):
         return column if parse else Texts.of_numbers(column).map("{:.15g}".format)
     if parse and cells.or_nan(parse, "1.500") == 1.5:
@@ -79,7 +79,7 @@ def _some(column: Sequence[str], count: int = 40) -> Sequence[str]:
 def sample_column(
     match: Match, column: RawColumn, decimal: str, orders: Sequence[str]
 ) -> ColumnSample | None:
-    """`None` when most cells are not what the name promises.
+    """Choose a column's parser, or return `None` if most cells are not what its name promises.
 
     `decimal` is the other columns' decimal mark, and `orders` the date orders, likeliest first.
     """
@@ -105,7 +105,8 @@ def sample_column(
 
 
 def _decimal_mark(match: Match, filled: Sequence[str], usual: str) -> str:
-    """Cells that are all like `6,028` go by the other columns, unless no harvest gives that."""
+    """Choose the mark. Cells like `6,028` follow the other columns, if that gives a likely
+    value."""
     telling = [*islice(filter(cells.decimal_mark, dict.fromkeys(filled)), 9)]
     if telling or match.quantity not in POSSIBLE or len(filled) < 5:
         return usual_decimal([telling], usual)
@@ -134,7 +135,7 @@ def _with_time_unit(sample: ColumnSample) -> ColumnSample:
 def _written_times(
     match: Match, column: Sequence[str], filled: Sequence[str], orders: Sequence[str]
 ) -> ColumnSample | None:
-    """The order of day and month is the one that reads most cells, then spans the least time."""
+    """Choose the order of day and month that reads most cells, and then spans the least time."""
     filled, guessed = [*filled, column[-1]], len(orders) > 1
     if guessed and re.match(r"\s*\d\d?\.\d\d?\.", filled[0]):
         orders = ("dmy",)  # No country writes the month first with points.

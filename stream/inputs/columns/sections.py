@@ -1,4 +1,4 @@
-"""Rows that each tell of one section of the header, merged into records of the whole header."""
+"""Merges rows that each describe one section of the header into records of the whole header."""
 
 import numpy as np
 
@@ -30,7 +30,7 @@ class SectionMerger:
         return [self.merge(columns, np.zeros(1, np.intp)) for columns in held]
 
     def merge(self, columns: Columns, starts: Indices) -> Columns:
-        """Widths add up. Position, yield and moisture are means by width."""
+        """Add up the widths, and average position, yield, moisture and protein by width."""
         merged, rows = take(columns, starts), len(columns["lon"])
         width_m = columns.get("width_m", np.ones(rows))
         weight = np.where(width_m > 0, width_m, 1e-9)
@@ -61,7 +61,7 @@ def _main_variety(varieties: Texts, weight: Floats, starts: Indices) -> Texts:
 
 
 def _record_starts(columns: Columns) -> Indices:
-    """A record is a run of rows with one machine and time, and no section twice."""
+    """Return each record's first row. Its rows share a machine and a time, but no section."""
     section, rows = columns["section"], np.arange(len(columns["lon"]))
     names = columns.get("machine") or Texts.same(None, len(rows))
     moments = [columns["time_s"], Texts.of(names.labels).codes[names.codes]]

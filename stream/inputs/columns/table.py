@@ -1,4 +1,4 @@
-"""Records column by column, in plain numpy: what every reader makes, live or from a file."""
+"""Holds records column by column in plain numpy, as every reader makes them."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -55,7 +55,8 @@ class Texts(NamedTuple):
 
 
 Columns = dict[str, Any]
-"""By `Record` field: `Floats` with NaN where nothing was told, or `Texts` with `None`."""
+"""Maps each field of `Record` to `Floats` with NaN where nothing was told, or `Texts` with
+`None`."""
 
 STATED_FIELDS = ("stated_field", "stated_crop", "cab_field", "shown_field")
 """Columns beside a record's own: the field and the crop that the user stated, the name that was
@@ -81,7 +82,7 @@ def take(columns: Mapping[str, Any], rows: NDArray[np.intp] | slice) -> Columns:
 
 
 def joined(runs: Sequence[Columns]) -> Columns:
-    """Runs of records end to end."""
+    """Join runs of records end to end."""
     if len(runs) == 1:
         return runs[0]
     columns: Columns = {}
@@ -121,6 +122,6 @@ def finite(values: Floats) -> Floats:
 
 
 def typical(values: Floats) -> float:
-    """The median of the positive, finite values; NaN when there is none."""
+    """Return the median of the positive, finite values; NaN when there is none."""
     usable = values[np.isfinite(values) & (values > 0)]
     return float(np.median(usable)) if len(usable) else np.nan

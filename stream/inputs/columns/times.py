@@ -1,4 +1,4 @@
-"""Dates and times, however they are written or counted."""
+"""Parses dates and times, however they are written or counted."""
 
 import math
 import re
@@ -13,7 +13,7 @@ from .cells import is_blank, number
 from .table import typical
 
 SPREADSHEET_DAYS = (30_000, 80_000)
-"""The years 1982 to 2119."""
+"""The day numbers that a spreadsheet gives the years 1982 to 2119."""
 _CLOCK = re.compile(
     r"T?(?<![\d:])(\d\d?):(\d\d)(?::(\d\d(?:[.,]\d+)?))? ?(?:([AP])\.? ?M\b\.?)?"
     r" ?(?:Z|UTC|GMT)? ?(?:([-+])(\d\d):?(\d\d)?\b)?",
@@ -22,7 +22,7 @@ _CLOCK = re.compile(
 
 
 def iso_time(cell: str) -> float:
-    """Unix time from ISO 8601. A time without a zone is taken as UTC."""
+    """Parse ISO 8601 into Unix time. A time without a zone is taken as UTC."""
     try:
         moment = datetime.fromisoformat(cell.strip())
     except ValueError:
@@ -39,12 +39,12 @@ def utc_offset(cell: str) -> float:
 
 
 def any_time(cell: str) -> float:
-    """ISO 8601 or a count of seconds, for a column that has not yet shown which it holds."""
+    """Parse ISO 8601 or a count of seconds, for a column that has not yet shown which it holds."""
     return iso_time(cell) if "-" in cell[1:] else number(cell)
 
 
 def written_time(cell: str, order: str, may_swap: bool = False) -> float:
-    """Unix time from a date, a time of day or both, as any country writes them.
+    """Parse a date, a time of day or both, as any country writes them, into Unix time.
 
     With `may_swap`, a date that cannot be in the guessed `order` is read the other way round.
     """
@@ -82,7 +82,7 @@ def _day_s(text: str, order: str, may_swap: bool) -> float:
 
 
 def time_unit(values: Floats, is_date: bool) -> str:
-    """What a column of numbers counts: seconds, a spreadsheet's days, or digits as in 20240718."""
+    """Return what numbers count: seconds, a spreadsheet's days, or digits as in 20240718."""
     usual, distinct = typical(values), np.unique(values[np.isfinite(values)])
     fine_steps = not typical(np.diff(distinct)) > 0.01
     many = len(distinct) > 100 and distinct[-1] - distinct[0] > 200

@@ -36,7 +36,8 @@ _HEADER_M = 1.3
 
 
 def narrowed(items: Sequence[T], test: Callable[[T], object]) -> list[T]:
-    """The items that pass. A test that none passes had nothing to go on, and decides nothing."""
+    """Return the items that pass. A test that none passes had nothing to go on, and decides
+    nothing."""
     return [item for item in items if test(item)] or list(items)
 
 
@@ -115,7 +116,7 @@ class UnitChooser:
         return max(choices, key=matching_rows)
 
     def settle(self, choices: list[Choice]) -> Choice:
-        """The units on which all choices agree. They must agree on the yield."""
+        """Return the units on which all choices agree. They must agree on the yield."""
         unsettled = [q for q in self.found if len({choice[q] for choice in choices}) > 1]
         from_area = "yield" not in self.found or choices[0]["yield"].per_record
         needed = {"yield", "flow", "width", "distance", "speed"} if from_area else {"yield"}
@@ -148,7 +149,7 @@ class UnitChooser:
         return travel_m * self.values("width", choice)
 
     def flow_kg_ha(self, choice: Choice) -> Floats:
-        """The wet yield that flow, travel and width give."""
+        """Return the wet yield that flow, travel and width give."""
         flow_kg_s, width_m = self.values("flow", choice), self.values("width", choice)
         return yield_from_flow(flow_kg_s, self._speed_m_s(choice), width_m)
 
@@ -211,7 +212,7 @@ class UnitChooser:
 
 
 def _usual_interval_s(step_s: Floats) -> float:
-    """The usual time between rows. Steps of rounded times are right only on average."""
+    """Return the usual time between rows. Steps of rounded times are right only on average."""
     median_s = typical(step_s)
     usual = step_s[(step_s > 0.4 * median_s) & (step_s < 2.5 * median_s)]
     mean_s = usual.mean() if len(usual) else np.nan
@@ -220,7 +221,7 @@ def _usual_interval_s(step_s: Floats) -> float:
 
 
 def _shown_system(choices: list[Choice]) -> str | None:
-    """The system that a quantity besides the yield has in every choice, if just one does."""
+    """Return the system that a quantity besides the yield has in every choice, if just one does."""
     per_quantity = [{choice[q].system for choice in choices} for q in choices[0] if q != "yield"]
     shown = [system for system in (METRIC, US) if {system} in per_quantity]
     return shown[0] if len(shown) == 1 else None

@@ -26,7 +26,7 @@ _SIZES = {part: size for sizes in _TABLE["sizes"].values() for part, size in siz
 class Unit(NamedTuple):
     name: str
     factor: float
-    """To kg/ha, kg/s, m, m/s, s, % or degrees. For a volume, to bushels in place of kg."""
+    """Converts to kg/ha, kg/s, m, m/s, s, % or degrees, and a volume to bushels in place of kg."""
     system: str | None
     spellings: tuple[str, ...]
     volume: bool
@@ -60,12 +60,13 @@ POSSIBLE = {
     "interval": (0.04, 35.0),
     "moisture": (1.0, 95.0),
 }
-"""Where a harvest's median can lie, in the units used inside."""
+"""The range in which a harvest's median can lie, in the units used inside."""
 
 
 @lru_cache(maxsize=4096)
 def find_units(quantity: str, text: str) -> tuple[Unit, ...]:
-    """The units that a text may mean: `kg per hectare`, `kg ha-1` and `kg1ha-1` are all kg/ha."""
+    """Return the units that a text may mean: `kg per hectare`, `kg ha-1` and `kg1ha-1` are all
+    kg/ha."""
     spelling = re.sub("hectar[ea]+s?|hektar", "ha", squeezed(text).replace("acre", "ac"))
     spelling = re.sub("per(?!c)|por|1", "", spelling) or text.strip(" ()[]")
     return tuple(unit for unit in UNITS.get(quantity, ()) if spelling in unit.spellings)
@@ -77,7 +78,8 @@ def is_possible(quantity: str, median: float, unit: Unit) -> bool:
 
 
 def in_inner_unit(values: Floats, unit: Unit | None) -> Floats:
-    """In the unit used inside. A time becomes Unix seconds, or seconds of the day."""
+    """Convert values to the unit used inside. A time becomes Unix seconds, or seconds of the
+    day."""
     if unit is None:
         return values
     if unit.name == "days":

@@ -1,4 +1,4 @@
-"""What a table's yield is of: which crop, which bushel, and at what moisture."""
+"""Settles a table's crop, its bushel and the moisture that its yield stands at."""
 
 from collections.abc import Sequence
 
@@ -51,7 +51,7 @@ class YieldMeaning:
     def settle_conversion(
         self, yields: Sequence[ColumnSample], chooser: UnitChooser, choice: Choice, title: str
     ) -> None:
-        """Finds the bushel and the drying behind the yield column, from the masses beside it."""
+        """Find the bushel and the drying behind the yield column, from the masses beside it."""
         layout, match, unit = self.layout, chooser.found["yield"].match, choice["yield"]
         logged, moisture_pct = chooser.values("yield", choice), chooser.values("moisture", choice)
         masses = [

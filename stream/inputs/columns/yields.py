@@ -1,4 +1,4 @@
-"""Which of a table's yield columns to take, and how the monitor derived it from the wet mass."""
+"""Chooses among a table's yield columns, and finds how the monitor derived it from the wet mass."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -17,7 +17,7 @@ _STANDARDS_PCT = (15.0, 13.5, 13.0, 14.5, 14.0, 15.5, 16.0, 12.5, 10.0, 9.0, 8.5
 """The moistures that monitors dry to: John Deere's for corn, the trade's, and dry matter."""
 _USUAL_UNITS = ("kg/ha", "t/ha", "dt/ha", "sc/ha", "kg/m2", "lb/ac", "cwt/ac", "ton/ac")
 _POSSIBLE_BUSHEL_KG = (10 * POUND_KG, 110 * POUND_KG)
-"""From grass seed to the hundredweight, which some monitors use as popcorn's bushel."""
+"""Bushels range from grass seed's to the hundredweight that some monitors use for popcorn."""
 
 
 class _Candidate(NamedTuple):
@@ -96,7 +96,7 @@ def _in_final_unit(best: ColumnSample, wanted: Sequence[Unit]) -> ColumnSample:
 
 
 def system_of_twins(yields: Sequence[ColumnSample]) -> str | None:
-    """A mass that is 24 to 100 times the volume beside it counts pounds to the bushel."""
+    """Return `US` if a mass is 24 to 100 times the volume beside it, as pounds are to bushels."""
     masses = [s.values for s in yields if not any(unit.volume for unit in s.match.units)]
     volumes = [s.values for s in yields if all(unit.volume for unit in s.match.units)]
     return US if masses and volumes and 24 < typical(masses[0] / volumes[0]) < 105 else None
@@ -110,14 +110,14 @@ class Mass(NamedTuple):
 
 class Conversion(NamedTuple):
     bushel_kg: float
-    """1 for a column of masses."""
+    """The bushel's mass, which is 1 for a column of masses."""
     dried_to_pct: float | None
 
 
 def fit_conversion(
     logged: Floats, mass: Mass, moisture_pct: Floats, crop: Crop | None, volume: bool
 ) -> Conversion | None:
-    """The bushel and the drying that turn a mass into the logged yield, row for row.
+    """Return the bushel and the drying that turn a mass into the logged yield, row for row.
 
     logged = mass x (100 - moisture) / (100 - standard) / bushel, where many monitors cap the drying
     factor at 1. `logged` is in kg/ha, or in bushels/ha for a `volume`. A mass column can show any

@@ -1,4 +1,4 @@
-"""Records from delimited text, a file's or a serial line's, with nothing heavier than numpy."""
+"""Decodes delimited text, from a file or a serial line, with nothing heavier than numpy."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

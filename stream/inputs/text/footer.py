@@ -1,4 +1,4 @@
-"""The totals and remarks that people and spreadsheets put below a table."""
+"""Recognises the totals and remarks that people and spreadsheets put below a table."""
 
 import re
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ _BLANKS = (SEPARATORS + '"\r\n').encode()
 
 
 def cut_last_lines(block: bytes) -> tuple[bytes, bytes]:
-    """Whole lines, cut before those that could be a footer and the row above it."""
+    """Cut a block of whole lines before those that could be a footer and the row above it."""
     cut = len(block)
     for _ in range(MAX_FOOTER_LINES + 1):
         while cut and not block[max(cut - 256, 0) : cut].strip(_BLANKS):

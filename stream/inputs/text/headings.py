@@ -1,4 +1,4 @@
-"""How a table of text begins: with a header line, or with a row of a known export that has none."""
+"""Recognises a table's start: a header line, or a row of a known export that has none."""
 
 import csv
 import math
@@ -21,7 +21,7 @@ _LONGEST_FORM = 20
 
 
 def split(line: str, separator: str) -> list[str]:
-    """A line's cells; none if its quotes make no sense."""
+    """Return a line's cells, or none if its quotes make no sense."""
     if separator == " ":
         line = line.replace("\t", " ").strip()
     elif '"' not in line:
@@ -64,7 +64,7 @@ class Heading(NamedTuple):
         return "plain CSV" if self.is_plain else "delimited text"
 
     def with_units(self, line: str) -> "Heading | None":
-        """This heading with the units that the line below it gives, if it is such a line."""
+        """Return this heading with the units that the line below it gives, if it is such a line."""
         if self.form or _DECIMAL_CELL.search(line):
             return None
         names = list(self.names)
@@ -76,7 +76,7 @@ class Heading(NamedTuple):
 
 
 def _splits(line: str) -> list[tuple[str, list[str]]]:
-    """The line's cells by each separator that it may have."""
+    """Return the line's cells by each separator that it may have."""
     cuts = ((mark, split(line, mark)) for mark in SEPARATORS if 0 < line.count(mark) < MAX_COLUMNS)
     found = [(mark, cells) for mark, cells in cuts if len(cells) > 1]
     return [cut for cut in found if cut[0] != " "] or found or [(",", [line])]
@@ -96,7 +96,7 @@ def _names(cells: Sequence[str], separator: str) -> tuple[str, ...]:
 
 
 def header_in(line: str, options: ReadOptions, context: Context) -> Heading | None:
-    """The heading, if the line names the columns of a yield log."""
+    """Return the heading, if the line names the columns of a yield log."""
     for separator, cells in [] if _DECIMAL_CELL.search(line) else _splits(line):
         names = _names(cells, separator)
         try:
@@ -113,7 +113,7 @@ def _letter(cell: str) -> str:
 
 
 def row_form(line: str, options: ReadOptions) -> Heading | None:
-    """The heading, if the line is a row under the user's `header` or of a known form."""
+    """Return the heading, if the line is a row under the user's `header` or of a known form."""
     for separator, cells in _splits(line):
         shape = "".join(map(_letter, cells[: len(options.header) or _LONGEST_FORM]))
         if len(cells) == len(options.header) and shape.strip("t"):
@@ -132,7 +132,7 @@ def row_form(line: str, options: ReadOptions) -> Heading | None:
 
 
 def why_no_table(lines: Sequence[str], options: ReadOptions, context: Context) -> InputError:
-    """The error for text in which no line began a table, from its first lines."""
+    """Return the error for text in which no line began a table, from its first lines."""
     if not lines:
         return InputError("it is empty")
     text = "".join(line[:1000] for line in lines)

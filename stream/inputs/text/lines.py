@@ -7,7 +7,7 @@ from ...errors import LimitError
 MAX_FILE_LINE_BYTES = 1 << 20
 _HEAD_BYTES = 1 << 16
 _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "latin_1"]
-"""The first in which a text makes sense is taken."""
+"""The encodings that are tried. The first in which a text makes sense is taken."""
 
 
 def encoding_of(head: bytes) -> str:

@@ -12,7 +12,7 @@ MAX_BYTES = 8 << 20
 
 
 class Opening(ABC):
-    """`add` returns the table's parser once its layout is known; `lines` are then its to read."""
+    """Collects a table's first `lines`. `add` returns their parser once the layout is known."""
 
     def __init__(
         self, options: ReadOptions, context: Context, text: Callable[[bytes], str]

@@ -12,7 +12,7 @@ import numpy as np
 from ...errors import InputError
 from ..columns.cells import Parser, is_blank, number
 from ..columns.names import match_name
-from ..columns.resolver import Context, resolve
+from ..columns.resolver import Context, resolve_layout
 from ..columns.table import Texts
 from ..columns.units import POSSIBLE
 from ..read_options import ReadOptions
@@ -40,7 +40,7 @@ class RowParser:
                 "its names or numbers hold the separator"
             )
         context = context._replace(format_units=heading.form["units"] if heading.form else ())
-        self.layout = resolve(names, lambda at: [row[at] for row in rows], options, context)
+        self.layout = resolve_layout(names, lambda at: [row[at] for row in rows], options, context)
         if self.has_unnamed_cells:
             self.layout.notes.append("its rows end in cells that the header does not name")
         if heading.names == options.header:
@@ -55,7 +55,7 @@ class RowParser:
         return not rest or (not self.heading.form and _is_remark(rest, cells[self.width - 1]))
 
     def parse(self, line: str) -> list[Any] | None:
-        """The cells that the layout uses; `None` for a line that is no whole row."""
+        """Return the cells that the layout uses; `None` for a line that is no whole row."""
         cells, form = split(line, self.heading.separator), self.heading.form
         if not self._fits(cells):
             if not (form and (other := row_form(line, ReadOptions())) and other.form is form):
@@ -71,7 +71,7 @@ class RowParser:
         return row if any(type(value) is float and value == value for value in row) else None
 
     def stack(self, rows: Sequence[Sequence[Any]]) -> dict[str, Any]:
-        """Parsed rows as the columns that the layout converts."""
+        """Turn parsed rows into the columns that the layout converts."""
         columns = zip(self.layout.columns.items(), zip(*rows, strict=True), strict=True)
         return {
             quantity: np.array(cells, np.float64) if column.parse else Texts.of(cells)
@@ -80,7 +80,7 @@ class RowParser:
 
 
 def parse_by_column(block: bytes, parser: RowParser, encoding: str) -> dict[str, Any] | None:
-    """Whole lines at once, without Arrow, or `None` unless every one is an ordinary row."""
+    """Parse whole lines at once without Arrow, or return `None` if one is no ordinary row."""
     lines, separator = block.splitlines(), parser.heading.separator
     if not lines or max(map(len, lines)) > MAX_FILE_LINE_BYTES:
         return None
@@ -116,7 +116,8 @@ def _parse_cells(cells: Sequence[str], parse: Parser | None) -> Any:
 
 
 def _names_as_used(heading: Heading, rows: Sequence[list[str]]) -> tuple[str, ...]:
-    """R numbers its rows in a column without a name. Others leave out empty last columns."""
+    """Fit the names to the rows: R adds an unnamed first column, and others omit empty last
+    ones."""
     names = heading.names
     usual = Counter(map(len, rows)).most_common(1)[0][0] if len(rows) > 2 else len(names)
     firsts = {row[0] for row in rows if row and row[0].isdigit() and len(row[0]) < 9}

@@ -14,5 +14,5 @@ class Decoder(Protocol):
     def feed(self, data: bytes) -> Sequence[Record | bytes]: ...
 
     def flush(self) -> Sequence[Record | bytes]:
-        """The input has ended, or the line broke."""
+        """Return what is left when the input has ended or the line has broken."""
         ...

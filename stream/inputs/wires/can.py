@@ -1,4 +1,4 @@
-"""Records from a machine's CAN bus. A live bus and a log both come as lines of `candump`."""
+"""Decodes a machine's CAN bus. A live bus and a log both come as lines of `candump`."""
 
 import math
 import struct
@@ -119,7 +119,7 @@ class CanDecoder(LineDecoder):
         return abs(self._navigation.clock_s - self._came_s[channel]) <= life_s
 
     def _leading(self) -> tuple[Measure, Hashable] | None:
-        """The best measure that is being sent, and its sender. One that has only ever been 0
+        """Return the best measure that is being sent, and its sender. One that has only ever been 0
         gives way to one that has not."""
         only_zero = None
         for measure in MEASURES.values():
@@ -141,7 +141,8 @@ class CanDecoder(LineDecoder):
         return waited_s >= _UNPLACED_EVERY_S or not self._has_clock
 
     def _record(self, measure: Measure, sender: int, sensor_failed: bool) -> Record:
-        """After `sensor_failed`, no earlier reading of the crop is repeated."""
+        """Make a record of the latest values. After `sensor_failed`, no earlier reading of the crop
+        is repeated."""
         navigation, devices = self._navigation, self._devices
         for channel in self._came_s:
             if sensor_failed or not self._is_fresh(channel, MEASURE_LIFE_S):

@@ -15,7 +15,7 @@ from ...geo import has_position
 from ..process_data import DDIS, to_value
 
 Quantities = dict[str, Any]
-"""By name. `None` is the sender's "not available"."""
+"""Maps each quantity to its value. `None` is the sender's "not available"."""
 
 GNSS_POSITION = 129029
 SPEEDS = (
@@ -26,13 +26,13 @@ SPEEDS = (
     "speed_m_s",
     "wheel_speed_m_s",
 )
-"""In order of preference. Wheels slip, so they come last."""
+"""The speeds in order of preference. Wheels slip, so they come last."""
 _PACKET_LIFE_S = 2.0
 _VALUE_COMMAND = 3
 
 
 def address(identifier: int) -> tuple[int, int]:
-    """The parameter group number (PGN) and the sender of a 29-bit identifier."""
+    """Return the parameter group number (PGN) and the sender of a 29-bit identifier."""
     group = identifier >> 8 & 0x3FFFF
     if group >> 8 & 0xFF < 240:
         group &= ~0xFF  # that byte is the destination
@@ -46,7 +46,7 @@ class FastPackets:
         self._started: dict[tuple[int, int], tuple[float, int, bytes]] = {}
 
     def add(self, sender: int, data: bytes, clock_s: float) -> bytes | None:
-        """The whole packet, once its last frame has come."""
+        """Return the whole packet, once its last frame has come."""
         head, part = unpack("B7s", data)
         key, index = (sender, head >> 5), head & 0x1F
         started_s, expected, parts = self._started.pop(key, (clock_s, 0, b""))
@@ -62,7 +62,7 @@ class FastPackets:
 
 
 def _scaled(counts: int, scale: float) -> float | None:
-    """A two-byte value. The top of the range stands for "error" and "not available"."""
+    """Scale a two-byte value. The top of the range stands for "error" and "not available"."""
     return counts * scale if counts < 0xFB00 else None
 
 
@@ -167,7 +167,7 @@ NAVIGATION_MESSAGES: dict[int, Callable[[bytes], Quantities]] = {
     129026: _course_and_speed,
     GNSS_POSITION: _gnss_position,
 }
-"""By PGN. Short data raises `struct.error`."""
+"""The decoder of each PGN. Short data raises `struct.error`."""
 
 HARVEST_MESSAGES: dict[int, Callable[[bytes, int], tuple[int, Quantities]]] = {
     51968: _process_data,
@@ -176,4 +176,4 @@ HARVEST_MESSAGES: dict[int, Callable[[bytes, int], tuple[int, Quantities]]] = {
     65488: _case_flow,
     65535: _deere_header,
 }
-"""By PGN. Each takes the data and the sender, and gives the device element and its quantities."""
+"""The decoder of each PGN. It takes the data and sender, and returns an element and its values."""

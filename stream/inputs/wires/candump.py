@@ -1,4 +1,5 @@
-"""CAN frames as lines of can-utils' `candump`, in its log format and in its screen format."""
+"""Reads and writes CAN frames as lines of can-utils' `candump`, in its log format and in its screen
+format."""
 
 import re
 from datetime import UTC, datetime
@@ -37,7 +38,7 @@ class CandumpParser:
         self._deltas = False
 
     def parse(self, line: bytes) -> Frame | None:
-        """`None` for a frame that carries no J1939 data: 11-bit, remote, error or CAN FD.
+        """Return a frame, or `None` if it carries no J1939 data: 11-bit, remote, error or CAN FD.
 
         Raises `ValueError` for a line of neither format.
         """
@@ -58,7 +59,8 @@ class CandumpParser:
         return Frame(clock_s, number, bytes.fromhex(data.decode()))
 
     def _screen_clock_s(self, stamp: bytes) -> float:
-        """`-t A` prints a date, and `-t d` the time since the line before, which can fall."""
+        """Return a line's clock. `-t A` prints a date, and `-t d` the time since the line before,
+        which can fall."""
         if b"-" in stamp:
             return datetime.fromisoformat(stamp.decode()).replace(tzinfo=UTC).timestamp()
         self._deltas |= float(stamp) < self._clock_s < _LONGEST_DELTA_S

@@ -19,7 +19,7 @@ def _wire_framing() -> Framing:
 
 
 def encode_frame(sequence: int, record: Record) -> bytes:
-    """What a monitor sends. `sequence` counts from 0 at its start."""
+    """Return the frame that a monitor sends. `sequence` counts from 0 at its start."""
     return _wire_framing().pack([sequence, *record_values(record)])
 
 
@@ -52,7 +52,7 @@ class FrameDecoder:
 
 
 def _to_record(values: list[Any]) -> Record | None:
-    """`None` when a value is of the wrong type: a frame can be intact and still wrong."""
+    """Return `None` if a value is of the wrong type: a frame can be intact and still wrong."""
     if len(values) < 3:
         return None
     decoded: dict[str, Any] = {"lon": None, "lat": None, "yield_kg_ha": None}

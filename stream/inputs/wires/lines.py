@@ -1,4 +1,4 @@
-"""The part that NMEA and CAN logs share: short ASCII lines, each decoded on its own."""
+"""Decodes short ASCII lines one by one, for NMEA and CAN logs alike."""
 
 from abc import ABC, abstractmethod
 
@@ -22,7 +22,7 @@ class LineDecoder(ABC):
         return [item for item in found if item]
 
     def flush(self) -> list[Record | bytes]:
-        """A checksum or a fixed length tells a cut line, so the last needs no line end."""
+        """Decode the last line without its end, since a checksum or a length shows if it is cut."""
         return self.feed(b"\n")
 
     def _decode(self, line: bytes) -> Record | bytes | None:
@@ -33,4 +33,4 @@ class LineDecoder(ABC):
 
     @abstractmethod
     def decode_line(self, line: bytes) -> Record | None:
-        """`None` for a sound line that makes no record. Raises `ValueError` for a damaged one."""
+        """Return the line's record, if it makes one. Raises `ValueError` for a damaged line."""

@@ -1,4 +1,4 @@
-"""Position, speed and time from a CAN bus on which several senders may offer them."""
+"""Follows position, speed and time on a CAN bus where several senders may offer them."""
 
 import math
 from typing import Any
@@ -25,7 +25,7 @@ class Navigation:
         self._travel = SpeedFromPositions()
 
     def take(self, decoded: Quantities, sender: int) -> bool:
-        """Returns whether there is a new position. "Not available" erases nothing."""
+        """Return whether there is a new position. "Not available" erases nothing."""
         moved = False
         for name, value in decoded.items():
             followed = self._sender("position" if name in _OF_THE_RECEIVER else name)
@@ -43,7 +43,8 @@ class Navigation:
         return None if self._sender(name) is None else self._latest[name][0]
 
     def speed_m_s(self) -> float | None:
-        """The best source that shows motion: a sensor that is not fitted may send 0 for ever."""
+        """Return the best source that shows motion: a sensor that is not fitted may send 0 for
+        ever."""
         speeds = [speed for name in SPEEDS if (speed := self.get(name)) is not None]
         travel_m_s = self._travel.speed_m_s if self.get("position") else None
         if not any(speeds) and (not speeds or (travel_m_s or 0) > _MOVING_M_S):
@@ -55,7 +56,7 @@ class Navigation:
         return "time_s" in self._latest or "coarse_time_s" in self._latest
 
     def time_s(self) -> float:
-        """The bus's last time, run on by the lines' clock, which may itself be set wrong."""
+        """Return the bus's last time, run on by the lines' clock, which may itself be set wrong."""
         fine, coarse = self._latest.get("time_s"), self._latest.get("coarse_time_s")
         time_s, came_s, _ = (fine if self.get("time_s") else coarse or fine) or (0.0, 0.0, 0)
         return round(time_s + self.clock_s - came_s, 2)

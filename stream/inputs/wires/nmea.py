@@ -1,4 +1,4 @@
-"""NMEA 0183 from a GNSS receiver: GGA, GNS, GLL, RMC, VTG and ZDA, of any talker."""
+"""Decodes a GNSS receiver's NMEA 0183: GGA, GNS, GLL, RMC, VTG and ZDA, of any talker."""
 
 import math
 from datetime import UTC, datetime
@@ -86,7 +86,8 @@ class NmeaDecoder(LineDecoder):
         return {"time_s": self._fix.time_s + _DAY_S * round((now_s - self._fix.time_s) / _DAY_S)}
 
     def _clock(self, hhmmss: str, date: datetime | None = None) -> float | None:
-        """Unix time. Without a date, the day is the one that puts it nearest the last time."""
+        """Return Unix time. Without a date, the day is the one that puts it nearest the last
+        time."""
         if not hhmmss:
             return None
         time_s = int(hhmmss[:2]) * 3600 + int(hhmmss[2:4]) * 60 + (_number(hhmmss[4:]) or 0.0)

@@ -1,4 +1,4 @@
-"""Ground speed from successive positions, for a source that sends no speed."""
+"""Computes the ground speed from successive positions, for a source that sends no speed."""
 
 import math
 

@@ -15,7 +15,7 @@ CAN_IDENTIFIER = 0x18FF00F8
 UDP_PORT = 30100
 UDP_READING, UDP_TEMPERATURE = b"\x41\x9c", b"\x42\x9c"
 BODY = struct.Struct("<BHHHB")
-"""Flags, blocked share x 1,000, raw moisture, elevator RPM, noise count."""
+"""A packet holds flags, blocked share x 1,000, raw moisture, elevator RPM and a noise count."""
 SENSOR_GOOD, HAS_RPM, MOISTURE_GOOD = 1, 2, 4
 PACKETS_PER_S = 5
 FULL_FLOW_KG_S = 25.0
