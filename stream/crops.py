@@ -17,8 +17,7 @@ _SILAGE_FACTOR = 1.3
 class Crop(NamedTuple):
     name: str
     standard_moisture_pct: float | None
-    """The North American trade's standard, or `None` for a crop that is reported as it is
-    weighed."""
+    """The North American trade's standard, or `None` for a crop that is reported as weighed."""
     bushel_kg: float | None
     max_kg_ha: float
     """The highest believable mean of a field. Single readings can pass it."""

@@ -1,5 +1,4 @@
-"""Turns Arrow columns into the arrays that a `Layout` converts, without a Python call for each
-cell."""
+"""Turns Arrow columns into arrays for a `Layout`, without a Python call for each cell."""
 
 from functools import partial
 from typing import Any

@@ -53,8 +53,7 @@ class _Tally:
 
 
 def inspect_inputs(inputs: Inputs, options: ReadOptions | None = None) -> dict[str, Any]:
-    """Describe the inputs. A source that fails is listed under `failed`; if all fail, this
-    raises."""
+    """Describe the inputs. Bad sources are listed under `failed`; if all are bad, this raises."""
     tally, infos, failures = _Tally(), [], []
     for source in find_sources(inputs):
         info, part = SourceInfo(source.name), _Tally()

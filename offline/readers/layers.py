@@ -172,8 +172,7 @@ def _gdal_batches(
 
 
 def _is_unmarked_utf8(path: Path) -> bool:
-    """Whether a shapefile's texts are UTF-8 with no .cpg file, which GDAL would take for
-    Latin-1."""
+    """Whether a shapefile is UTF-8 with no .cpg file, which GDAL would take for Latin-1."""
     table = beside(path, ".dbf")
     if table is None or beside(path, ".cpg"):
         return False

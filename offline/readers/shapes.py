@@ -57,8 +57,7 @@ def read(path: Path, options: ReadOptions, info: SourceInfo) -> Iterator[Columns
 def _open(
     layer: FileLayer, title: str, about: dict[str, Any], options: ReadOptions
 ) -> tuple[Layout, Iterator[LayerRows]]:
-    """Return the layout that the first rows show, and all batches, with the shapes' centres
-    added."""
+    """Return the layout that the first rows show, and all batches with their shapes' centres."""
     matches = match_names(layer.names, options)
     wanted = dict.fromkeys(match.name for found in matches.values() for match in found)
     batches = map(_with_centres, layer.batches(list(wanted)))

@@ -101,8 +101,7 @@ class Source:
 
 
 def find_sources(inputs: Inputs) -> list[Source]:
-    """Return every source in the inputs, once, in order. A bad input is a source with a
-    `problem`."""
+    """Return each source in the inputs once, in order. A bad one has a `problem`."""
     given: Any = inputs
     given = [given] if isinstance(given, str | os.PathLike | pd.DataFrame) else list(given)
     found: dict[tuple[str, tuple[str, ...]], Source] = {}

@@ -67,8 +67,7 @@ def _is_title(part: Columns | bytes) -> bool:
 
 
 def parse_block(block: bytes, parser: RowParser, encoding: str) -> dict[str, Any] | None:
-    """Parse whole lines into columns, or return `None` at any doubt that the line decoder would
-    agree."""
+    """Parse whole lines into columns, or return `None` if the line decoder might disagree."""
     separator, columns = parser.heading.separator, parser.layout.columns
     if block.startswith(codecs.BOM_UTF8) or _has_long_line(block):
         return None

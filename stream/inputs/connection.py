@@ -48,8 +48,7 @@ class Connection:
 
 
 def capture_decoder(head: bytes, rig: Rig, options: ReadOptions) -> Decoder | None:
-    """Return the decoder for a file that starts with `head`, if it is a recording of CAN or
-    frames."""
+    """Return the decoder for a file that starts with `head`, if it is CAN or frames."""
     if is_candump(head):
         # YieldFlo's identifier is proprietary, so on a machine's own bus it may mean anything.
         has_meter = b"%08X" % yieldflo.CAN_IDENTIFIER in head.upper()

@@ -64,16 +64,14 @@ class Devices:
         return True
 
     def size(self, channel: Channel) -> float:
-        """Return the size that `note` has learnt, which is 0 if the channel has only ever been
-        0."""
+        """Return the size that `note` has learnt, or 0 for a channel that was always 0."""
         return self._sizes[channel.quantity][channel.device][channel.element]
 
     def reporters(self, quantity: str) -> list[Hashable]:
         return list(self._sizes.get(quantity, ()))
 
     def parts(self, quantity: str, device: Hashable) -> list[Channel]:
-        """Return the channels that make up a device's quantity: no element together with its
-        parent."""
+        """Return the channels that make up a quantity, never an element with its parent."""
         return self._parts.get((quantity, device), [])
 
     def _choose_parts(self, channel: Channel, sizes: dict[int, float]) -> list[Channel]:
@@ -116,8 +114,7 @@ class Devices:
         return max(sizes, key=sizes.__getitem__, default=harvester)
 
     def any_value(self, quantity: str, harvester: Hashable, values: Values) -> Any:
-        """Return the harvester's own value, or else another device's, such as a moisture
-        sensor's."""
+        """Return the harvester's value, or else another device's, such as a sensor's."""
         if quantity not in self._sizes:
             return math.nan
         return self.value(quantity, self.source((quantity,), harvester), values)

@@ -94,8 +94,7 @@ def to_value(ddi: int, counts: Any) -> Any:
 
 
 def bushel_density_kg_l(crop: str | None, bushel_lb: float | None = None) -> float:
-    """Return the density that a given bushel, or else the crop's, stands for; NaN without
-    either."""
+    """Return the density that the given bushel or else the crop's implies, or NaN."""
     if bushel_lb:
         return bushel_lb * POUND_KG / _BUSHEL_L
     known = find_crop(crop)

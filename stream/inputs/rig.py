@@ -19,8 +19,7 @@ _HEADING_STEP_M = (1.0, 30.0)
 
 @dataclass(frozen=True)
 class Rig:
-    """Describes the machine. `machine` and `width_m` are used only for records that lack their
-    own."""
+    """Describes the machine. `machine` and `width_m` only serve records that lack their own."""
 
     machine: str | None = None
     width_m: float | None = None

@@ -64,8 +64,7 @@ class YieldLog:
         self._scales: dict[Measure, float] = {}
 
     def layout(self, options: ReadOptions) -> Layout:
-        """Return how the log's quantities become records. Raises `InputError` if they give no
-        yield."""
+        """Return how the log becomes records. Raises `InputError` if it gives no yield."""
         if not self._log.has_position:
             raise InputError("it holds no positions")
         crop = self._measure.crop or crop_name(self._task.crop, options.crop)
@@ -188,8 +187,7 @@ class YieldLog:
         return self._given_width_m or width_m, work_state
 
     def _timing(self, measure: Measure, batch: LogRows) -> tuple[Flags, Flags]:
-        """Return whether each row logs the measure, and whether it is being logged at all by
-        then."""
+        """Return whether each row logs the measure, and whether a recent row has."""
         fresh, current = np.zeros((2, len(batch.terminal_s)), bool)
         for channel in self._devices.parts(measure.quantity, self._harvester):
             fresh |= batch.fresh.get(channel, False)

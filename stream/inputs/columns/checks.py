@@ -21,8 +21,7 @@ _TRUSTED_NAMES = {*Record._fields} - {"machine", "moisture_pct", "cut", "load", 
 
 
 def drop_misnamed(found: dict[str, ColumnSample]) -> list[str]:
-    """Drop misnamed columns from `found`, or read them as what they are, and return notes on
-    that."""
+    """Drop misnamed columns from `found`, or read them as what they are. Returns notes."""
     grain, notes = found["yield" if "yield" in found else "flow"].values, []
     for quantity, sample in list(found.items()):
         match, values = sample.match, sample.values

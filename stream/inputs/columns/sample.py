@@ -105,8 +105,7 @@ def sample_column(
 
 
 def _decimal_mark(match: Match, filled: Sequence[str], usual: str) -> str:
-    """Choose the mark. Cells like `6,028` follow the other columns, if that gives a likely
-    value."""
+    """Choose the mark. Cells like `6,028` follow the other columns, if the value is likely."""
     telling = [*islice(filter(cells.decimal_mark, dict.fromkeys(filled)), 9)]
     if telling or match.quantity not in POSSIBLE or len(filled) < 5:
         return usual_decimal([telling], usual)

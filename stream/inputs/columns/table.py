@@ -55,8 +55,7 @@ class Texts(NamedTuple):
 
 
 Columns = dict[str, Any]
-"""Maps each field of `Record` to `Floats` with NaN where nothing was told, or `Texts` with
-`None`."""
+"""Maps fields of `Record` to `Floats` or `Texts`, with NaN or `None` for missing values."""
 
 STATED_FIELDS = ("stated_field", "stated_crop", "cab_field", "shown_field")
 """Columns beside a record's own: the field and the crop that the user stated, the name that was

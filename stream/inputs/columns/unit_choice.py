@@ -36,8 +36,7 @@ _HEADER_M = 1.3
 
 
 def narrowed(items: Sequence[T], test: Callable[[T], object]) -> list[T]:
-    """Return the items that pass. A test that none passes had nothing to go on, and decides
-    nothing."""
+    """Return the items that pass, or all if none does, since the test then tells nothing."""
     return [item for item in items if test(item)] or list(items)
 
 

@@ -65,8 +65,7 @@ POSSIBLE = {
 
 @lru_cache(maxsize=4096)
 def find_units(quantity: str, text: str) -> tuple[Unit, ...]:
-    """Return the units that a text may mean: `kg per hectare`, `kg ha-1` and `kg1ha-1` are all
-    kg/ha."""
+    """Return the units that a text may mean: `kg per hectare` and `kg1ha-1` are both kg/ha."""
     spelling = re.sub("hectar[ea]+s?|hektar", "ha", squeezed(text).replace("acre", "ac"))
     spelling = re.sub("per(?!c)|por|1", "", spelling) or text.strip(" ()[]")
     return tuple(unit for unit in UNITS.get(quantity, ()) if spelling in unit.spellings)
@@ -78,8 +77,7 @@ def is_possible(quantity: str, median: float, unit: Unit) -> bool:
 
 
 def in_inner_unit(values: Floats, unit: Unit | None) -> Floats:
-    """Convert values to the unit used inside. A time becomes Unix seconds, or seconds of the
-    day."""
+    """Convert to the unit used inside. A time becomes Unix seconds, or seconds of the day."""
     if unit is None:
         return values
     if unit.name == "days":

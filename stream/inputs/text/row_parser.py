@@ -116,8 +116,7 @@ def _parse_cells(cells: Sequence[str], parse: Parser | None) -> Any:
 
 
 def _names_as_used(heading: Heading, rows: Sequence[list[str]]) -> tuple[str, ...]:
-    """Fit the names to the rows: R adds an unnamed first column, and others omit empty last
-    ones."""
+    """Fit the names to the rows: R adds an unnamed first column; others omit empty last ones."""
     names = heading.names
     usual = Counter(map(len, rows)).most_common(1)[0][0] if len(rows) > 2 else len(names)
     firsts = {row[0] for row in rows if row and row[0].isdigit() and len(row[0]) < 9}

@@ -1,5 +1,4 @@
-"""Reads and writes CAN frames as lines of can-utils' `candump`, in its log format and in its screen
-format."""
+"""Reads and writes CAN frames as lines of can-utils' `candump`, in its log and screen formats."""
 
 import re
 from datetime import UTC, datetime

@@ -43,8 +43,7 @@ class Navigation:
         return None if self._sender(name) is None else self._latest[name][0]
 
     def speed_m_s(self) -> float | None:
-        """Return the best source that shows motion: a sensor that is not fitted may send 0 for
-        ever."""
+        """Return the best speed above 0, since a sensor that is not fitted may always send 0."""
         speeds = [speed for name in SPEEDS if (speed := self.get(name)) is not None]
         travel_m_s = self._travel.speed_m_s if self.get("position") else None
         if not any(speeds) and (not speeds or (travel_m_s or 0) > _MOVING_M_S):

@@ -86,8 +86,7 @@ class NmeaDecoder(LineDecoder):
         return {"time_s": self._fix.time_s + _DAY_S * round((now_s - self._fix.time_s) / _DAY_S)}
 
     def _clock(self, hhmmss: str, date: datetime | None = None) -> float | None:
-        """Return Unix time. Without a date, the day is the one that puts it nearest the last
-        time."""
+        """Return Unix time. Without a date, take the day that is nearest to the last time."""
         if not hhmmss:
             return None
         time_s = int(hhmmss[:2]) * 3600 + int(hhmmss[2:4]) * 60 + (_number(hhmmss[4:]) or 0.0)
