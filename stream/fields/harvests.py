@@ -59,6 +59,8 @@ def _periods(patches: Patches, is_grain_crop: Flags, year_overruled: Flags) -> l
     days = np.unique(patches.day[~np.isnan(patches.day)])
     resumed = days[1:][np.diff(days) > PAUSE_DAYS]
     by_day = np.searchsorted(resumed, patches.day, "right")
+    # A year that the user gave parts the logs whose clocks show the same days.
+    by_day = numbered(by_day, np.where(year_overruled, patches.year, 0))
     period = np.where(np.isnan(patches.day), -patches.year, by_day)
     periods = [
         _Period(

@@ -134,3 +134,10 @@ def test_one_years_boundaries_leave_the_other_years_alone(table):
     plan = plan_fields(digest, outlined, bounded={"new.csv"})
     assert [each.boundary is None for each in plan.fields] == [False, True]
     assert np.flatnonzero(plan.set_aside[patch]).tolist() == list(range(FULL - 100, FULL))
+
+
+@pytest.mark.parametrize("years", [{"a.csv": 2023}, {"a.csv": 2023, "b.csv": 2022}])
+def test_a_given_year_parts_logs_whose_clocks_agree(table, years):
+    digest = survey(table(a=log(passes()), b=log(passes(seed=1))), None)[0]
+    found = [field.year for field in plan_fields(digest, None, years).fields]
+    assert found == [2023, years.get("b.csv", 2024)]
