@@ -31,7 +31,7 @@ class _Tally:
             ("yield", yields[yields > 0]),
         ):
             self.numbers[name].append(values)
-        for name in {"basis", "crop", "field", "machine", "date"} & {*table.columns}:
+        for name in {"basis", "crop", "field", "machine", "variety", "date"} & {*table.columns}:
             self.names[name].update(table[name].cat.categories)
         if "standard_moisture_pct" in table:
             standards = table["standard_moisture_pct"].dropna().unique()[:20]
@@ -83,6 +83,7 @@ def inspect_inputs(inputs: Inputs, options: ReadOptions | None = None) -> dict[s
         "lat": tally.median("lat", 6),
         "days": sorted({*days[:1], *days[-1:]}),
         **{f"{name}s": sorted(tally.names[name]) for name in ("crop", "field", "machine")},
+        "varieties": sorted(tally.names["variety"]),
         "columns": read[0].columns,
         "sources": [dataclasses.asdict(info) for info in infos],
         "failed": [str(failure) for failure in failures],

@@ -3,16 +3,24 @@
 import math
 import random
 import struct
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
+from threading import Event
 
 import pytest
+from yieldstream.firmware_sim import wires
+from yieldstream.firmware_sim.ports import UdpLine, open_line
 from yieldstream.offline import read
 from yieldstream.offline.readers import journal as journal_reader
-from yieldstream.stream import ReadOptions, Rig
+from yieldstream.stream import ReadOptions, Rig, Wiring, listen
 from yieldstream.stream.inputs.connection import Connection
 from yieldstream.stream.inputs.rig import Completer
 from yieldstream.stream.inputs.wires.candump import candump_line
 from yieldstream.stream.journal import Settings
 from yieldstream.stream.journal.writer import JournalWriter
+
+from tests.stream_kit import journaled, wait_for
 
 RIG = Rig("combine", width_m=9, flow_factor=2)
 FULL_KG_S = 50
@@ -113,3 +121,35 @@ def test_moisture_needs_a_calibration_and_a_good_sensor():
     cases = (5, calibrated), (5, {}), (1, calibrated)
     found = [metered([0.5], flags=flags, **wiring)[1][0].moisture_pct for flags, wiring in cases]
     assert found == [pytest.approx(17.8), None, None]
+
+
+def test_listen_keeps_the_zero_across_a_restart(tmp_path):
+    def run(shares):
+        stop, before = Event(), len(journaled(tmp_path)) if any(tmp_path.iterdir()) else 0
+        with (
+            closing(UdpLine()) as line,
+            closing(open_line(True)) as gnss,
+            ThreadPoolExecutor() as pool,
+        ):
+            wiring = Wiring("yieldflo", gnss=gnss.name)
+            listening = pool.submit(listen, line.name, tmp_path, wiring=wiring, rig=RIG, stop=stop)
+
+            def has_logged(share, records):
+                packet = wires.yieldflo_packet(
+                    struct.pack("<BHHHB", 1, round(1000 * share), 0, 200, 0)
+                )
+                for _ in range(5):
+                    line.send(packet)
+                found = journaled(tmp_path)[before:] if any(tmp_path.glob("*.ysj")) else []
+                return sum(r.blocked_share == pytest.approx(share) for r in found) >= records
+
+            try:
+                for share in shares:
+                    wait_for(partial(has_logged, share, 6), 20)
+            finally:
+                stop.set()
+        listening.result()
+        return journaled(tmp_path)[before:]
+
+    run([0.12, 0.5])
+    assert run([0.2])[0].flow_kg_s == pytest.approx((0.2 - 0.12) * FULL_KG_S)

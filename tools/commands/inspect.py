@@ -1,24 +1,28 @@
 """`yieldstream inspect`: how an input is read, before anything is cleaned."""
 
 import json
+from dataclasses import replace
 from typing import Annotated, Any
 
 import typer
 
 from ...stream.inputs.read_options import ReadOptions
-from ..options import Inputs, read_options, with_settings
+from ..options import Inputs, option, read_options, with_settings
 
 
 @with_settings(reading=read_options)
 def inspect(
     inputs: Inputs,
     reading: ReadOptions,
+    width_m: Annotated[
+        float | None, option("M", "The header's width, for a log of flow with none.")
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
     """Show what a yield file holds, and which column is read as what."""
     from ...offline.readers.inspection import inspect_inputs
 
-    found = inspect_inputs(inputs, reading)
+    found = inspect_inputs(inputs, replace(reading, width_m=width_m))
     print(json.dumps(found, indent=2) if as_json else "\n".join(_lines(found)))
     for failure in found["failed"]:
         typer.echo(f"yieldstream: {failure}", err=True)
@@ -39,7 +43,7 @@ def _lines(found: dict[str, Any]) -> list[str]:
         "median yield": f"{median:,.0f} kg/ha, {basis}" if median else "none above zero",
         "position": "none" if found["lon"] is None else place,
         "days": " to ".join(found["days"]),
-        **{name: _some(found[name]) for name in ("crops", "fields", "machines")},
+        **{name: _some(found[name]) for name in ("crops", "varieties", "fields", "machines")},
     }
     lines = [f"{name:<14}{fact}" for name, fact in facts.items() if fact]
     for source in found["sources"]:

@@ -1,12 +1,16 @@
 """Logs that must be read with no option, and options that must say when they did nothing."""
 
+import json
+
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 from yieldstream.offline import read
 from yieldstream.stream import ReadOptions, Record, replay
 from yieldstream.stream.errors import AmbiguousInputError, InputError
 from yieldstream.stream.journal import Settings
 from yieldstream.stream.journal.writer import JournalWriter
+from yieldstream.tools.cli import app
 
 from tests.yield_files import (
     ACRE_HA,
@@ -97,6 +101,15 @@ def test_a_log_of_flow_takes_the_users_width(tmp_path, kind):
     found = read(log, width_m=4.5).records
     assert found.yield_kg_ha.median() == pytest.approx(2 * LOG.kg_ha.median(), rel=0.01)
     assert {*found.width_m} == {4.5}
+
+
+def test_inspect_takes_the_width_too(tmp_path):
+    log = write_csv(tmp_path / "a.csv", FLOW | {"variety": "Alto"})
+    shown = json.loads(
+        CliRunner().invoke(app, ["inspect", str(log), "--width-m", "9", "--json"]).stdout
+    )
+    assert shown["median_kg_ha"] == pytest.approx(LOG.kg_ha.median(), abs=0.1)
+    assert shown["varieties"] == ["Alto"]
 
 
 def test_reading_leaves_a_logged_width_to_the_cleaning(tmp_path):
