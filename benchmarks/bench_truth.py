@@ -3,6 +3,7 @@
 Seeds below 1,000 were used to develop `auto`. These were not.
 """
 
+import json
 import tempfile
 from pathlib import Path
 from types import SimpleNamespace
@@ -16,54 +17,74 @@ from yieldstream.offline.cleaning.settings import CleanSettings
 
 from benchmarks.figure import Figure
 from benchmarks.realistic_fields import realistic_field
-from benchmarks.released import released_command
+from benchmarks.released import VERSION, released_command
 from tests.scoring import field_of, score
 
-SEEDS = range(8_000, 8_040)
+POOLED_SEEDS = range(12_000, 12_120)
+SEEDS = POOLED_SEEDS[:40]
+"""The checks of single faults simulate each field several times, and so take fewer."""
+FIELDS_AT_ONCE = 20
+"""The last release is started once for this many fields, whose truth is held meanwhile."""
 OTHERS = ("raw", "3SD", "natale", "G1.0L2.5")
-RELEASED = "auto of 0.1.0"
+RELEASED = f"auto of {VERSION}"
 EVEN = {"variation_pct": 0, "poor_patches": 0, "drowned_patch": False, "strip_effect_pct": 0}
+FINALIZE_EACH = """
+import sys
+from yieldstream.offline import finalize
+for log in sys.argv[1:]:
+    finalize(log, log + ".maps", format="parquet", report=False, jobs=1)
+"""
 
 
 def measure():
     with released_command() as released:
-        scores = _scores(map(realistic_field, SEEDS), OTHERS, released)
+        scores = _scores(realistic_field, OTHERS, released)
         yield from _table("Realistic", scores)
         yield from _targets(scores)
-        quiet = (simulate(Scenario.random(seed)) for seed in SEEDS)
-        yield from _table("Independent noise", _scores(quiet, (), released))
-    yield _second_day()
+        quiet = _scores(lambda seed: simulate(Scenario.random(seed)), (), released)
+        yield from _table("Independent noise", quiet)
     yield from _delays()
     yield from _no_harm()
+    yield _second_day()
 
 
 def _auto(harvest):
     return clean_field(field_of(harvest), CleanSettings())
 
 
-def _scores(harvests, others, released):
+def _scores(harvest_of, others, released):
+    """For each field, the score of each protocol and of the last release."""
     scores = []
-    for harvest in harvests:
-        cleaned = clean_levels(field_of(harvest), [*others, "auto"], CleanSettings())
-        cleaned[RELEASED] = _as_released(harvest, released, cleaned["auto"])
-        scores.append({protocol: score(each, harvest) for protocol, each in cleaned.items()})
+    for start in range(0, len(POOLED_SEEDS), FIELDS_AT_ONCE):
+        harvests = [harvest_of(seed) for seed in POOLED_SEEDS[start : start + FIELDS_AT_ONCE]]
+        for harvest, before in zip(harvests, _as_released(harvests, released), strict=True):
+            cleaned = clean_levels(field_of(harvest), [*others, "auto"], CleanSettings())
+            cleaned[RELEASED] = before
+            scores.append({protocol: score(each, harvest) for protocol, each in cleaned.items()})
     return scores
 
 
-def _as_released(harvest, released, ours):
-    """Enough of a cleaned field to score its map."""
+def _as_released(harvests, released):
     with tempfile.TemporaryDirectory() as folder:
-        harvest.write_csv(Path(folder, "log.csv"))
-        released("finalize", Path(folder, "log.csv"), "--out", Path(folder, "maps"), "--no-report")
-        path = max(Path(folder).glob("maps/*/yield.tif"), key=lambda each: each.stat().st_size)
-        with rasterio.open(path) as raster:
-            values, _, errors = raster.read()
-            rows, columns = raster.shape
-            grid = SimpleNamespace(
-                west_m=raster.bounds.left, north_m=raster.bounds.top, rows=rows, columns=columns
-            )
+        logs = [Path(folder, f"{number}.csv") for number in range(len(harvests))]
+        for harvest, log in zip(harvests, logs, strict=True):
+            harvest.write_csv(log)
+        released(*logs, script=FINALIZE_EACH)
+        return [_largest_field(Path(f"{log}.maps")) for log in logs]
+
+
+def _largest_field(maps):
+    """Enough of a cleaned field to score it."""
+    fields = json.loads((maps / "summary.json").read_text(encoding="utf-8"))["fields"]
+    field = max(fields, key=lambda each: each["records"])
+    with rasterio.open(maps / field["folder"] / "yield.tif") as raster:
+        values, _, errors = raster.read()[:3]
+        rows, columns = raster.shape
+        grid = SimpleNamespace(
+            west_m=raster.bounds.left, north_m=raster.bounds.top, rows=rows, columns=columns
+        )
     made = SimpleNamespace(grid=grid, yield_kg_ha=values, standard_error_kg_ha=errors)
-    return SimpleNamespace(map=made, mean_kg_ha=np.nan, mass_kg=np.nan, delay_s=ours.delay_s)
+    return SimpleNamespace(map=made, **field)
 
 
 def _column(scores, protocol, key):
@@ -78,10 +99,15 @@ def _table(kind, scores):
         )
         yield Figure(
             f"{kind}, `{protocol}`: RMSE; within two errors; poor patch; strip; failed (medians)",
-            f"{np.median(rmse):.2f}% ({rmse.min():.1f}–{rmse.max():.1f}); "
-            f"{np.median(covered):.0f}%; {np.median(patch):+.1f}%; "
-            f"{np.median(np.abs(strip)):.1f} points; {np.median(failed):.0f}%",
+            f"{np.median(rmse):.2f}% (mean {rmse.mean():.2f}, {rmse.min():.1f}–{rmse.max():.1f}, "
+            f"n = {len(rmse)}); {np.median(covered):.0f}% (least {covered.min():.0f}); "
+            f"{np.median(patch):+.1f}% (n = {len(patch)}); "
+            f"{np.median(np.abs(strip)):.1f} points (n = {len(strip)}); "
+            f"{np.median(failed):.0f}% (n = {len(failed)})",
         )
+    ratio = _column(scores, "auto", "rmse") / _column(scores, RELEASED, "rmse")
+    measured = f"mean {ratio.mean():.3f} ± {ratio.std() / len(ratio) ** 0.5:.3f} (n = {len(ratio)})"
+    yield Figure(f"{kind}: each field's RMSE over {VERSION}'s", measured, "≤ 1", ratio.mean() <= 1)
 
 
 def _count(name, values, met, target, form, least=None):
@@ -91,22 +117,21 @@ def _count(name, values, met, target, form, least=None):
 
 
 def _targets(scores):
-    covered = _column(scores, "auto", "covered")
-    name = "Truth within two standard errors in 88–98% of the pixels"
-    yield _count(name, covered, (covered >= 88) & (covered <= 98), "≥ 35 fields", ".1f", 35)
     median = {protocol: np.median(_column(scores, protocol, "rmse")) for protocol in scores[0]}
-    for name, other, most in (
-        ("0.1.0's", median[RELEASED], 0.95),
-        ("the best published protocol's", min(median[each] for each in OTHERS), 0.5),
-    ):
-        ratio = median["auto"] / other
-        yield Figure(f"Median RMSE over {name}", f"{ratio:.2f}", f"≤ {most}", ratio <= most)
-    for name, key, limit in (
-        ("Field mean within 2%", "mean", 2),
-        ("Delay within 1.5 s", "delay_s", 1.5),
-    ):
-        values = _column(scores, "auto", key)
-        yield _count(name, values, np.abs(values) <= limit, "", ".1f")
+    ratio = median["auto"] / min(median[each] for each in OTHERS)
+    name = f"Median RMSE over the best published protocol's (n = {len(scores)})"
+    yield Figure(name, f"{ratio:.2f}", "≤ 0.5", ratio <= 0.5)
+    for protocol in ("auto", RELEASED):
+        covered, least = _column(scores, protocol, "covered"), len(scores) * 7 // 8
+        name = f"`{protocol}`: truth within two standard errors in 88–98% of the pixels"
+        target = f"≥ {least} fields" if protocol == "auto" else ""
+        yield _count(name, covered, (covered >= 88) & (covered <= 98), target, ".1f", least)
+        for name, key, limit in (
+            ("field mean within 2%", "mean", 2),
+            ("delay within 1.5 s", "delay_s", 1.5),
+        ):
+            values = _column(scores, protocol, key)
+            yield _count(f"`{protocol}`: {name}", values, np.abs(values) <= limit, "", ".1f")
 
 
 def _second_day():

@@ -25,7 +25,7 @@ from .outliers import judge_outliers
 from .settings import CleanSettings
 
 _LEAST_DECIMALS = 4
-"""Degrees rounded further, to 100 m or more, give no map and no area."""
+"""Degrees with fewer decimals than this, 100 m or coarser, give no map and no area."""
 
 
 def clean_auto(field: Field, settings: CleanSettings, threads: int = 1) -> CleanedField:
@@ -93,7 +93,7 @@ def _as_log(field: Field) -> Log:
 def _described(
     cleaned: CleanedField, corrected: Corrected, thresholds: Thresholds, warnings: tuple[str, ...]
 ) -> CleanedField:
-    """With what the corrections found, in the order of the field's records."""
+    """Add what the corrections found to the result, in the order of the field's records."""
     track, names = corrected.track, list(cleaned.delay_s)
 
     def per_record(values: np.ndarray, elsewhere: Any) -> Any:
@@ -144,7 +144,7 @@ def _mapped(
     threads: int,
     reasons: Reasons,
 ) -> CleanedField:
-    """The map and totals under these verdicts. A removed record keeps its ground."""
+    """Draw the map and totals under these verdicts. A removed record keeps its ground."""
     redraw = partial(_mapped, cleaned, corrected, ground, settings, threads)
     cleaned = dataclasses.replace(cleaned, reasons=reasons, redraw=redraw)
     kept = (reasons[corrected.track.record] == Reason.KEPT) & np.isfinite(corrected.yield_kg_ha)

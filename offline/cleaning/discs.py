@@ -21,11 +21,11 @@ from ...stream.threads import in_threads
 from ..compiled import compiled
 
 GROUP = 32
-"""Records handled together: a few vector registers' worth."""
+"""This many records are handled together, which fills a few vector registers."""
 MAX_TILES = 4_000_000
-"""Bounds the memory of a very wide field, which gets larger tiles."""
+"""The most tiles. A very wide field gets larger ones, to bound the memory."""
 RECORDS_PER_THREAD = 4_000
-"""For fewer, starting a thread costs more than it saves."""
+"""The fewest records for which starting a thread saves time."""
 
 
 def disc_quartiles(
@@ -221,7 +221,7 @@ def _count_blocks(
 
 
 Disc = tuple[float, float, float, int, int]
-"""Centre, squared radius, lane in the group, and the length of a block."""
+"""A disc's centre and squared radius, its lane in the group, and the length of a block."""
 
 
 @compiled

@@ -1,7 +1,6 @@
 """The levels of the median/IQR study, and its 3SD baseline. They use position and yield only."""
 
 import dataclasses
-import re
 from collections.abc import Sequence
 from functools import partial
 
@@ -17,13 +16,13 @@ from ..model.field import Field
 from ..model.grid import YieldMap
 from .discs import disc_quartiles
 from .limits import beyond_3sd, field_quartiles, iqr_limits
-from .settings import CleanSettings
+from .settings import LEVEL_IQRS, CleanSettings
 
 RADIUS_M = 40.0
 FLOOR_KG_HA = 500.0
 STUDY_CEILING_KG_HA = 10_000.0
 STUDY_CROPS = ("wheat", "barley")
-"""These four are the study's own values."""
+"""The radius, the floor, the ceiling and the crops that it holds for are the study's own."""
 
 
 def clean_by_levels(
@@ -66,6 +65,7 @@ def _mapped(unmapped: CleanedField, shares: Shares, reasons: Reasons) -> Cleaned
 def level_reasons(
     field: Field, levels: Sequence[str], settings: CleanSettings, threads: int = 1
 ) -> dict[str, Reasons]:
+    """Each record's reason under each of the levels."""
     values = field.raw_kg_ha
     plausible = _within_limits(field, settings, FLOOR_KG_HA)
     quartiles = field_quartiles(values[plausible == 0])
@@ -79,13 +79,14 @@ def level_reasons(
             reasons[level] = _within_limits(field, settings, 0.0)
         elif level == "3SD":
             mark(reasons[level], beyond_3sd(values, plausible == 0))
-        elif named := re.fullmatch(r"G([\d.]+)(?:L([\d.]+))?", level):
-            low, high = map(float, iqr_limits(quartiles, float(named[1])))
+        elif level in LEVEL_IQRS:
+            field_iqrs, local_iqrs = LEVEL_IQRS[level]
+            low, high = map(float, iqr_limits(quartiles, field_iqrs))
             mark(
                 reasons[level], {Reason.GLOBAL_LOW: values < low, Reason.GLOBAL_HIGH: values > high}
             )
-            if named[2]:
-                local.setdefault((low, high), []).append((level, float(named[2])))
+            if local_iqrs:
+                local.setdefault((low, high), []).append((level, local_iqrs))
     if local:
         low, high = max(local, key=lambda limits: limits[1] - limits[0])
         chosen = np.flatnonzero((plausible == 0) & (values >= low) & (values <= high))

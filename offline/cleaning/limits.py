@@ -17,18 +17,19 @@ _NEGLIGIBLE = 0.02
 
 
 def iqr_limits(quartiles: Floats, iqrs: float) -> tuple[Floats, Floats]:
-    """Median ± n·IQR: about the median, not Tukey's fences about the quartiles."""
+    """The limits median ± n·IQR. They lie about the median, unlike Tukey's fences."""
     lower, median, upper = quartiles
     reach = iqrs * (upper - lower)
     return median - reach, median + reach
 
 
 def field_quartiles(yield_kg_ha: Floats) -> Floats:
+    """The three quartiles of the yields, or zeros if there are none."""
     return np.percentile(yield_kg_ha, [25, 50, 75]) if len(yield_kg_ha) else np.zeros(3)
 
 
 def beyond_3sd(yield_kg_ha: Floats, kept: Flags) -> Removed:
-    """Outside the mean ± 3 standard deviations of the kept yields."""
+    """The records that lie outside the mean ± 3 standard deviations of the kept yields."""
     sample = yield_kg_ha[kept]
     if len(sample) < 2:
         return {}

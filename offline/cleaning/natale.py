@@ -21,12 +21,13 @@ from .limits import beyond_3sd
 from .settings import CleanSettings
 
 WINDOW_WIDTHS, PAPER_RADIUS_M, MAX_CV, FILL_POINTS = 1.5, 12.0, 0.2, 12
-"""The paper's own values."""
+"""The paper's window radius in widths and in metres, its CV limit, and its points per pixel."""
 _CHUNK_POINTS = 5_000
-"""Bounds the pairs of neighbours that are held at once."""
+"""Windows are taken this many at a time, to bound the pairs of neighbours held at once."""
 
 
 def clean_natale(field: Field, settings: CleanSettings) -> CleanedField:
+    """Clean, level and map a field as the paper does."""
     values, points_m = field.raw_kg_ha, np.column_stack([field.x_m, field.y_m])
     reasons = field.unusable()
     mark(reasons, {Reason.ZERO_YIELD: values <= 0})
@@ -100,7 +101,7 @@ def _among_noisy(points_m: Floats, values: Floats, radius_m: float) -> Flags:
 
 
 def _inverse_distance(points_m: Floats, values: Floats, centres_m: Floats) -> Floats:
-    """Power 2. Where the paper's radius holds too few points, it grows just enough."""
+    """Interpolate by inverse distance squared, in a radius that grows to hold enough points."""
     from scipy.spatial import KDTree
 
     tree, least = KDTree(points_m, balanced_tree=False), min(FILL_POINTS, len(values))

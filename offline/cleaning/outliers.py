@@ -16,22 +16,25 @@ from .limits import field_quartiles, iqr_limits
 from .settings import CleanSettings
 
 FIELD_IQRS = 2.5
-"""The study's loosest field rule, 3.4 standard deviations: the local rule does the finer work."""
+"""The field rule is the study's loosest, 3.4 standard deviations. The local rule does the rest."""
 LOCAL_IQRS = 2.0
-"""2.7 standard deviations, which under 1% of sound records pass."""
+"""The local rule's reach is 2.7 standard deviations, which under 1% of sound records exceed."""
 LOCAL_RADIUS_M, LOCAL_RADIUS_HEADERS = 15.0, 1.4
 """The disc is as small as it can be while it still reaches the adjoining passes."""
 LEAST_RATIO = 1.35
-"""A smooth sensor gives a small IQR, and within a disc the crop itself varies by this factor."""
+"""A local outlier must also differ from its disc's median by this factor, as a crop itself can."""
 
 
 class Verdicts(NamedTuple):
+    """The result of the outlier rules."""
+
     reasons: Reasons
-    """Per record of the track: the corrections' reasons, and the outliers'."""
+    """Each track record's reason, from the corrections or from these rules."""
     thresholds: Thresholds
 
 
 def judge_outliers(corrected: Corrected, settings: CleanSettings) -> Verdicts:
+    """Remove the records that lie far from the field or their disc, and that nothing confirms."""
     reasons, values = corrected.reasons.copy(), corrected.yield_kg_ha
     kept = reasons == Reason.KEPT
     reach_m = LOCAL_RADIUS_HEADERS * median_of(corrected.widths.full_m)

@@ -7,9 +7,12 @@ from ...stream.corrections.settings import CorrectionSettings, Setting
 from ...stream.errors import SettingsError
 
 IQR_MULTIPLES = (1.0, 1.5, 2.0, 2.5)
-LEVELS = tuple(f"G{n}" for n in IQR_MULTIPLES) + tuple(
-    f"G{n}L{m}" for n in IQR_MULTIPLES for m in IQR_MULTIPLES
-)
+LEVEL_IQRS: dict[str, tuple[float, float | None]] = {
+    **{f"G{n}": (n, None) for n in IQR_MULTIPLES},
+    **{f"G{n}L{m}": (n, m) for n in IQR_MULTIPLES for m in IQR_MULTIPLES},
+}
+"""Each of the study's levels, with the IQRs of its field rule and of its local rule, if any."""
+LEVELS = tuple(LEVEL_IQRS)
 PROTOCOLS = ("raw", "P0", "PP", *LEVELS, "3SD", "natale", "auto")
 
 

@@ -20,15 +20,15 @@ from ...stream.corrections.settings import Threshold, Thresholds
 from ...stream.corrections.windows import median_of, running_mean, spread_of
 
 BLOCK_M = 8.0
-"""Somewhat under a pixel, and about the distance over which the machine mixes the grain."""
+"""The length of a block: a little under a pixel, and about as far as the machine mixes grain."""
 LAGS = np.array([1, 2, 3, 5, 8, 12, 18])
-"""In blocks: where the variogram of r is measured, up to about a minute's travel."""
+"""The variogram of r is measured at these lags, in blocks, up to about a minute's travel."""
 RANGES_M = np.array([8.0, 50.0])
-"""Real logs show one error that lasts seconds, and one that lasts about half a minute."""
+"""The ranges of the two correlated errors in real logs, which last seconds and half a minute."""
 MAX_PASS_ERROR = 0.03
 """A whole pass's offset counts as error up to this size. A larger one is a treated strip."""
 MIN_PAIRS = 50
-"""Of blocks, to measure the variogram at one lag."""
+"""The fewest pairs of blocks from which the variogram is measured at one lag."""
 UNKNOWN_CORRELATION = 2.0
 """Where too few passes adjoin to measure it, correlation is taken to double the variance."""
 USUAL_EXPONENT, EXPONENT_SD = 0.5, 0.5
@@ -39,33 +39,36 @@ BLOCKS_PER_ERROR = 3.0
 MOST_SHARE_GROWTH = 3.0
 """Errors fall again towards a failed crop: their share of the yield grows no more than this."""
 TABLE_LAGS = 48
-"""Blocks further apart, about three minutes, share no error."""
+"""Blocks this many apart, about three minutes, share no error."""
 
 
 class Blocks(NamedTuple):
-    """Yields are relative to the typical."""
+    """The blocks and their error model. Yields are relative to the typical yield."""
 
     points_m: Floats
     value: Floats
     passes: Indices
     place: Indices
-    """Counts blocks along the track: the difference of two is their lag."""
+    """Each block's number along the track, so that the difference of two is their lag."""
     scale: Floats
-    """The size of its errors, over that at the typical yield."""
+    """The size of each block's errors, over their size at the typical yield."""
     own_variance: Floats
     """The relative variance of the part of the error that no other block shares."""
     covariance: Floats
-    """By lag, that of the relative errors that blocks share. The last entry is 0."""
+    """The covariance of two blocks' relative errors, by their lag. The last entry is 0."""
     error_m: float
-    """The errors' covariance, summed over all lags in metres, less that of whole passes."""
+    """The errors' covariance integrated along the pass, without the offsets of whole passes."""
     exponent: float
-    """For `error_scale`."""
+    """The power of the yield with which the errors grow."""
 
 
 def make_blocks(
     corrected: Corrected, kept: Flags, middles_m: Floats, noise_pct: float | None
 ) -> tuple[Blocks, Thresholds]:
-    """The blocks, and a record's and a block's error. A set `noise_pct` counts as independent."""
+    """Average the kept records into blocks, and measure their errors.
+
+    A `noise_pct` that the user has set counts as independent from record to record.
+    """
     track, relative = corrected.track, corrected.yield_kg_ha / corrected.typical_kg_ha
     step_m = median_of(track.step_m[kept])
     length_m = step_m * max(1, round(BLOCK_M / step_m)) if step_m > 0 else BLOCK_M
@@ -138,7 +141,7 @@ def error_scale(relative_yield: Floats, exponent: float) -> Floats:
 
 
 def _residuals(value: Floats, beside: Floats, local: Floats) -> Floats:
-    """r, scaled to the size of one block's error. A failed crop has none to speak of."""
+    """The residuals r, scaled to one block's error. They are NaN where the crop has failed."""
     if np.isfinite(beside).all(axis=1).mean() > 0.2:
         residual = (value - beside.mean(axis=1)) / 1.5**0.5
     else:

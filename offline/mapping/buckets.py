@@ -11,8 +11,10 @@ MAX_CELLS_A_SIDE = 2_000
 
 
 class Buckets(NamedTuple):
+    """An index of points by square cell."""
+
     order: Indices
-    """The points, cell by cell along each row of cells."""
+    """The points' numbers, cell by cell along each row of cells."""
     first: Indices
     """Where each cell starts in `order`."""
     west_m: float
@@ -23,6 +25,7 @@ class Buckets(NamedTuple):
 
 
 def into_buckets(points_m: Floats, cell_m: float) -> Buckets:
+    """Index the points in cells of about `cell_m`. A very wide field gets larger cells."""
     corner_m = points_m.min(axis=0)
     cell_m = max(cell_m, float((points_m - corner_m).max()) / MAX_CELLS_A_SIDE)
     column, row = ((points_m - corner_m) / cell_m).astype(np.intp).T
@@ -35,7 +38,7 @@ def into_buckets(points_m: Floats, cell_m: float) -> Buckets:
 
 @compiled
 def gather(buckets: Buckets, x_m: float, y_m: float, reach_m: float, found: Indices) -> int:
-    """Fill `found` with at least the points within reach, east-west and north-south; count them."""
+    """Fill `found` with the points of the cells within reach of a place, and return their count."""
     east, north = (x_m - buckets.west_m) / buckets.cell_m, (y_m - buckets.south_m) / buckets.cell_m
     reach = reach_m / buckets.cell_m
     first_column = min(max(int(east - reach), 0), buckets.columns)

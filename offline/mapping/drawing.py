@@ -20,29 +20,33 @@ from .plain import Shares, share_inside
 from .treated_strips import pass_factors
 
 MEASURED = 0.25
-"""The share that kept records must cover for a pixel with none inside not to count as filled."""
+"""A pixel with no record in it still counts as measured if kept footprints cover this share."""
 DRIFT = 0.15
-"""Of the sensor's correlated error. Drift over hours is shared by adjoining passes, so their
-differences do not show it."""
+"""The standard deviation of a sensor's slow drift, as a multiple of its correlated error. Adjoining
+passes share the drift, so their differences do not show it."""
 EDGE_ERROR = 0.55
-"""Likewise, the error added where none of the ground around has kept records. Near edges, turns
-and stops the kept records are less sound too."""
+"""The extra standard deviation where no kept records lie around, as a multiple of the correlated
+error. Near edges, turns and stops, the kept records are less sound too."""
+FILLED_ERROR = 0.4
+"""The extra standard deviation of a pixel whose own records were all removed, as a multiple of the
+correlated error. Held-out passes of real logs differ this much more than kriging expects."""
 PLACE_ERROR_M = 20.0
-"""In metres per unit of that error: how far mixing and the delay's error displace a yield."""
+"""How far mixing and the delay's error displace a yield, per unit of correlated error."""
 POOR_EDGE = 0.7
 """An edge pixel is in doubt as far as it is under this share of the best within two pixels."""
 BLUR_REACH_M = 30.0
-"""How far along the pass the blur's tails reach: grain that goes round again is some 15 s late, and
-the kriging's neighbourhood is as long. Finer detail is mostly noise, and is not sharpened."""
+"""The map is sharpened over this distance along the pass. Grain that goes round again is some 15 s
+late, and the kriging's neighbourhood is as long. Finer detail is mostly noise."""
 BLUR_PER_ERROR, MOST_BLUR = 0.8, 0.1
-"""The share of a yield that comes from that far, on each side, per unit of correlated error: the
-more there is, the more the kriging smooths. It is set on simulated fields, and so is capped."""
+"""The side weight of the blur that is taken off, per unit of correlated error, and its cap. Noisier
+logs are smoothed more. The weight was set on simulated fields."""
 CLEAR_VARIANCES = 20.0
-"""A curvature's noise has 6 times a pixel's variance. It counts half at about two such errors."""
+"""Sharpening is halved where the squared curvature is this many times a pixel's variance. That is
+about two standard errors of the curvature."""
 
 
 class Ground(NamedTuple):
-    """What a map is drawn on. It does not depend on which records are kept."""
+    """The ground that was cut, pixel by pixel. It does not depend on which records are kept."""
 
     shares: Shares
     middles_m: Floats
@@ -65,7 +69,11 @@ def lay_ground(
     fill_gaps: bool,
     known_share: Floats | None,
 ) -> Ground:
-    """`boundary` is a shapely polygon or `None`. `known_share` stands in for the footprints."""
+    """Lay the footprints on the grid, clip them to the boundary, and find the gaps.
+
+    `boundary` is a shapely polygon or `None`. `known_share`, if given, is each pixel's cut share,
+    for records whose footprints are not known.
+    """
     coverage = cover(corrected.track, corrected.footprints, grid)
     shares = Shares(grid, coverage.record, coverage.pixel, coverage.area_m2)
     cut_share = cut_shares(coverage, grid) if known_share is None else known_share
@@ -88,7 +96,10 @@ def draw_map(
     noise_pct: float | None,
     smooth: bool,
 ) -> tuple[YieldMap, Thresholds]:
-    """Without `smooth`, a pixel that holds kept records gets their plain mean by area."""
+    """Estimate each pixel's yield and standard error from the kept records.
+
+    Without `smooth`, a pixel that holds kept records gets their plain mean by area.
+    """
     shares, grid = ground.shares, ground.shares.grid
     track, passes, relative = corrected.track, corrected.passes, corrected.relative_yield(kept)
     (blocks, thresholds), seams = side_by_side(
@@ -135,7 +146,7 @@ def _estimate(ground: Ground, blocks: Blocks, factor: Floats) -> Floats:
 def _mass_factor(
     corrected: Corrected, shares: Shares, kept: Flags, kept_share: Floats, values: Floats
 ) -> float:
-    """Makes the map hold the kept records' grain, on their ground.
+    """The factor that makes the map hold the kept records' grain, on their ground.
 
     Errors grow with the yield, so kriging weighs low readings more, and loses about 1% of the mass.
     """
@@ -148,10 +159,10 @@ def _mass_factor(
 def _unmodelled_variance(
     corrected: Corrected, ground: Ground, values: Floats, kept_share: Floats, blocks: Blocks
 ) -> Floats:
-    """The errors that neighbouring blocks have in common, which kriging cannot see.
+    """The variance of the errors that neighbouring blocks share, which kriging cannot see.
 
-    Their sizes are set on simulated fields, as multiples of the correlated error that
-    this log shows, so that a quiet sensor gets a small standard error.
+    Most of their sizes were set on simulated fields, as multiples of the correlated error that this
+    log shows, so that a quiet sensor gets a small standard error.
     """
     shares, correlated = ground.shares, np.sqrt(blocks.covariance[0])
     gain_error = shares.total(shares.weight * corrected.gains.error[shares.record])
@@ -160,7 +171,9 @@ def _unmodelled_variance(
         axis=0
     )
     of_gain = ((correlated * DRIFT) ** 2 + gain_error.reshape(values.shape) ** 2) * values**2
-    of_edges = unmeasured * (EDGE_ERROR * correlated * error_scale(values, blocks.exponent)) ** 2
+    filled = (1 - kept_share / np.maximum(ground.cut_share, LEAST_SHARE)).clip(0)
+    of_edges = unmeasured * EDGE_ERROR**2 + (filled * FILLED_ERROR) ** 2
+    of_edges *= (correlated * error_scale(values, blocks.exponent)) ** 2
     # On an even slope, nine pixels have the variance ⅔ (slope × pixel)².
     around = _around(values)
     squared_slope = around.var(axis=0) / (2 / 3 * PIXEL_M**2)
@@ -194,10 +207,10 @@ def _changes_along(values: Floats, ground: Ground, reach_m: float) -> Floats:
 
 
 def _sharpened(surface: Floats, variance: Floats, ground: Ground, blur: float) -> Floats:
-    """Mixing and kriging blur the yield along the pass, by `blur` times its second difference.
+    """Undo the blur that mixing and kriging leave along the pass, where it stands out from noise.
 
-    That lifts poor patches and lowers rich ones. It is taken off as far as it stands out from the
-    noise. All arrays are per mapped pixel.
+    The blur is `blur` times the second difference. It lifts poor patches and lowers rich ones. All
+    arrays have an entry per mapped pixel.
     """
     curvature = _changes_along(surface, ground, BLUR_REACH_M).sum(axis=0)
     clear = curvature**2 / (curvature**2 + CLEAR_VARIANCES * variance + 1e-12)
@@ -213,6 +226,7 @@ def _around(values: Floats) -> Floats:
 def _targets(
     corrected: Corrected, shares: Shares, pixels: Indices, middles_m: Floats, cut_share: Floats
 ) -> Targets:
+    """For each pixel to krige: where to aim, the axis of its passes, and each pass's share."""
     grid, passes = shares.grid, corrected.passes
     count, area_m2 = int(passes.max()) + 1, shares.total(shares.weight)
     key = shares.pixel.astype(np.intp) * count + passes[shares.record]

@@ -15,11 +15,13 @@ from ...stream.corrections.windows import median_of
 from ...stream.grid import PIXEL_HA, grown, shifted_copies
 
 NOTABLE_SHARE, NOTABLE_HA = 0.03, 0.2
-"""Smaller gaps are those of any harvest: poles, rocks, and corners left standing."""
+"""Gaps are reported from this share and area. Any harvest leaves some at poles and corners."""
 SLIVER = 0.06
-"""Where less of the ground around is open, that is position error and no missing pass."""
+"""Open ground counts as a gap only above this share of nine pixels. Less is position error."""
 WHOLE = 0.15
-"""A spacing this close to a whole number of headers is one, within position error."""
+"""A spacing within this of a whole number of headers counts as that number."""
+USUAL_OVERLAP = 0.06
+"""Drivers overlap by up to this share, so passes may lie that much closer than the header."""
 STEADY_SHARE = 0.6
 """The passes are evenly spaced if this share of the spacings lie close to the usual one."""
 
@@ -29,6 +31,8 @@ class CoverageWarning(Advice):
 
 
 class Gaps(NamedTuple):
+    """What the summary says of the gaps between passes."""
+
     thresholds: Thresholds
     warnings: tuple[str, ...]
 
@@ -98,8 +102,8 @@ def _wider_header_m(corrected: Corrected, spaces: Floats) -> float | None:
     if not usual > 1 + WHOLE or np.mean(np.abs(spaces / usual - 1) < WHOLE) < STEADY_SHARE:
         return None
     widening = usual * (1 - corrected.overlap.usual)
-    # A monitor is mostly set to the wrong number of rows, and drivers overlap a little.
-    widening = round(widening) if abs(round(widening) / widening - 1) < SLIVER else widening
+    # A header that is a whole multiple of the logged width is likelier than one just short of it.
+    widening = round(widening) if abs(round(widening) / widening - 1) < USUAL_OVERLAP else widening
     return round(widening * median_of(corrected.widths.full_m), 2)
 
 

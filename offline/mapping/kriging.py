@@ -22,28 +22,32 @@ from .blocks import Blocks
 from .buckets import Buckets, gather, into_buckets
 
 NEIGHBOURS = 22
-"""Four or five blocks from each of about five passes. The cost grows with its cube."""
+"""A pixel is kriged from this many blocks, of about five passes. The cost grows with its cube."""
 ALONG_PASS = 1.8
 """The neighbourhood reaches this much further along a pass than across it, so that a
 pass's offset can be told from its noise."""
 SUPPORTS_M = (14.0, 45.0)
-"""The values of L: the width of a poor patch's edge, and of a change of soil."""
+"""The values of L, which are the widths of a poor patch's edge and of a change of soil."""
 SURFACES = ((1, 0.04), (1, 0.13), (0, 0.045), (0, 0.1), (0, 0.22), (0, 0.5))
-"""Each is one of the supports and s, in steps of about two: from an even crop to a failed edge."""
+"""The surfaces that are tried, each as an index into `SUPPORTS_M` and a value of s. They range from
+an even crop to the edge of a failed one."""
 PASS_OFFSETS = (0.005, 0.04, 0.15)
-"""The offsets' standard deviations: no treatment, a modest one, and a strong one."""
+"""The standard deviations tried for the passes' offsets: no treatment, a modest and a strong
+one."""
 LEARNING_PIXELS = 120
-"""All models are tried on this many pixels, to learn which of them the field needs..."""
+"""All models are tried on this many pixels, to learn which of them the field needs."""
 RARE = 0.01
-"""...and a model that explains a smaller share of those is left out, to save time."""
+"""A model that explains a smaller share of those pixels is left out, to save time."""
 JITTER = 2e-5
 """The diagonal is raised by this share. The matrices have 32 bits, for speed, and that keeps them
 positive definite against rounding even where blocks coincide."""
 LEAST_SURFACE, LEAST_OFFSET = 0.5, 0.15
-"""Of the typical yield. Variation is relative to the local yield, but a failed patch has edges."""
+"""Variation is relative to the local yield, but at least to these shares of the typical yield,
+since a failed patch has edges too."""
 _BATCH_PIXELS = 1_000
 _MATRICES_AT_ONCE = 272
-"""They fit the processor's second cache. A power of two would crowd into few of its lines."""
+"""This many matrices are solved side by side. They fit the processor's second cache, and a power of
+two would crowd into few of its lines."""
 
 
 class Targets(NamedTuple):
@@ -57,7 +61,7 @@ class Targets(NamedTuple):
 
 
 def krige(blocks: Blocks, targets: Targets) -> tuple[Floats, Floats]:
-    """The estimates and their variances."""
+    """Each target's relative yield and its variance."""
     buckets = into_buckets(blocks.points_m, 10.0)
     everyone = np.arange(len(targets.points_m))
     sample = np.unique(np.linspace(0, everyone[-1], LEARNING_PIXELS).astype(np.intp))
@@ -86,7 +90,7 @@ def _posterior(log_likelihood: Floats, prior: Floats) -> Floats:
 
 
 def _learn_prior(log_likelihood: Floats) -> Floats:
-    """The models' shares of the field by expectation-maximisation."""
+    """Estimate each model's share of the field, by expectation-maximisation."""
     prior = np.full(log_likelihood.shape[1], 1 / log_likelihood.shape[1])
     for _ in range(25):
         prior = _posterior(log_likelihood, prior).mean(axis=0) + 1e-9

@@ -13,12 +13,12 @@ from ..model.field import Field
 from ..model.grid import YieldMap, field_grid, footprint_spans_m
 
 HEADER_REACH_M = MAX_WIDTH_M / 4
-"""Half of the widest header made."""
+"""How far a header reaches to one side of the antenna at most: half of the widest one made."""
 
 
 @dataclass(frozen=True)
 class Shares:
-    """Which records count in which pixels, and how much: one entry for each such pair."""
+    """The records' weights in the pixels, with an entry for each pixel that one touches."""
 
     grid: Grid
     record: Indices
@@ -26,10 +26,11 @@ class Shares:
     weight: Floats
 
     def total(self, per_pair: Floats) -> Floats:
+        """Sum a value over each pixel's entries."""
         return np.bincount(self.pixel, per_pair, self.grid.size).astype(np.float64)
 
     def mean_map(self, yield_kg_ha: Floats, kept: Flags, cut_share: Floats) -> YieldMap:
-        """The weighted mean of the kept records. Emptied pixels stay empty."""
+        """Map the weighted mean of the kept records. A pixel without any stays empty."""
         used = kept[self.record]
         weight = np.where(used, self.weight, 0.0)
         value = np.where(used, yield_kg_ha[self.record], 0.0)
@@ -47,7 +48,7 @@ class Shares:
 
 
 def logged_shares(field: Field) -> Shares:
-    """The study's gridding: a point counts once in its pixel, a polygon by the area it shares."""
+    """Grid the records as the study does: a point counts once, and a polygon by its shared area."""
     grid = field_grid(field)
     present = np.flatnonzero(field.set_aside == 0)
     if field.footprints is None:

@@ -13,14 +13,15 @@ from ...stream.corrections.passes.seams import Seams
 LEAST_CHANCE = 0.5
 """A field has strips if some seam is more likely than not to be the edge of one."""
 LEAST_STEP_ERROR = 0.02
-"""However long the seam: overlap and the crop's own slope leave this much."""
+"""The least error of a seam's step, which overlap and the crop's slope leave at any length."""
 NOISE_SHARES = (0.25, 0.5)
-"""The range of a seam's noise, over what the measured error implies. That measure includes the
-crop's own differences between passes, which mostly average out along a seam."""
+"""A seam's variance lies between these shares of what the measured error implies. That measure
+includes the crop's own differences between passes, which mostly average out along a seam."""
 FACTOR_SD = 0.2
-"""The prior's size of a strip's effect, as a log ratio. It keeps steps from adding up far."""
+"""The prior standard deviation of a strip's effect, as a log ratio. It keeps steps from adding
+up."""
 ITERATIONS = 200
-"""Of Jacobi's method, whose error shrinks by about 2% in each."""
+"""The number of rounds of Jacobi's method, whose error shrinks by about 2% in each."""
 
 
 def pass_factors(seams: Seams, count: int, error_m: float) -> Floats:

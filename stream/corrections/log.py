@@ -24,17 +24,17 @@ class Log:
     y_m: Floats
     yield_kg_ha: Floats
     machine: Indices
-    """Each record's place in `machine_names`."""
+    """Each record's index into `machine_names`."""
     machine_names: Sequence[str]
     columns: Mapping[str, Floats] = field(default_factory=dict)
-    """Any of `COLUMNS`, with NaN where a record does not tell."""
+    """The optional columns, by their names in `COLUMNS`, with NaN for a missing value."""
     crop: str | None = None
     coarse: bool = False
-    """The positions are rounded too far to show the passes."""
+    """Whether the positions are rounded too far to show the passes."""
 
     def __len__(self) -> int:
         return len(self.x_m)
 
     def __getitem__(self, name: str) -> Floats:
-        """One of `COLUMNS`, read-only; all NaN if the log lacks it."""
+        """Return one of `COLUMNS`, read-only. It is all NaN if the log lacks it."""
         return self.columns.get(name, np.broadcast_to(np.nan, len(self)))

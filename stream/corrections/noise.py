@@ -6,9 +6,9 @@ from ..arrays import Flags, Floats
 from .windows import spread_of
 
 NOISE_FLOOR = 0.15
-"""Of the typical yield. Noise is a share of the yield, but no sensor is silent at zero flow."""
+"""Noise is a share of the yield, but stops falling below this share of the typical yield."""
 LEAST_NOISE = 0.005
-"""Keeps a noiseless, made-up log from dividing by zero."""
+"""The smallest relative noise assumed, so that a noiseless log causes no division by zero."""
 
 
 def noise_base_kg_ha(yield_kg_ha: Floats, typical_kg_ha: float) -> Floats:

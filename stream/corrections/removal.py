@@ -12,7 +12,8 @@ Removed = Mapping[Reason, Flags]
 """The records that a step removes, by reason. Of several reasons, the first stands."""
 
 _NEVER_FILLED_IN = 0.9
-"""Some terminals log fix quality 0 on good positions. They do so on nearly every record."""
+"""A fix quality of 0 is ignored if this share of the records has it: some terminals never set
+it."""
 
 
 def mark(reasons: Reasons, removed: Removed) -> None:
@@ -24,7 +25,7 @@ def mark(reasons: Reasons, removed: Removed) -> None:
 def outside_limits(
     yield_kg_ha: Floats, floor_kg_ha: float | None, ceiling_kg_ha: float | None
 ) -> Removed:
-    """Keeps floor < yield ≤ ceiling."""
+    """The records to remove, so that floor < yield ≤ ceiling holds for the rest."""
     removed = {}
     if floor_kg_ha is not None:
         removed[Reason.BELOW_MINIMUM] = yield_kg_ha <= floor_kg_ha
@@ -34,7 +35,7 @@ def outside_limits(
 
 
 def unusable(log: Log, set_aside: Reasons) -> Reasons:
-    """`set_aside`, with reasons for records that lack a yield or a fix, or repeat another."""
+    """Copy `set_aside`, and mark the records that lack a yield or a fix, or repeat another."""
     reasons, no_fix = set_aside.copy(), log["fix_quality"] == 0
     no_fix &= no_fix.mean() < _NEVER_FILLED_IN
     no_position = no_fix | ~np.isfinite(log.x_m + log.y_m)

@@ -26,28 +26,30 @@ SKIPPABLE = {
 }
 """The names that `--skip` takes, each with what that part of `auto` does."""
 EVERY_MACHINE = ""
-"""The key, in a setting by machine, of a value meant for all machines."""
+"""In a setting that is given by machine, this key holds the value for all machines."""
 
 
 class Setting(NamedTuple):
+    """The declaration of one setting: its help, its allowed range and where it applies."""
+
     help: str
     metavar: str = ""
     low: float = 0.0
     high: float = math.inf
-    """The allowed range of its numbers, both ends included."""
+    """Its numbers must lie from `low` to `high`, both included."""
     protocols: tuple[str, ...] | None = ("auto",)
     """The protocols that use it. `None` means all but `raw`."""
     option: str | None = None
-    """Its option's name, where that is not its own."""
+    """The name of its command-line option, where that differs from the setting's name."""
 
     def field(self, **default: Any) -> Any:
-        """As a dataclass field, which defaults to `None` unless another default is given."""
+        """Make the dataclass field, which defaults to `None` unless another default is given."""
         return dataclasses.field(metadata={"setting": self}, **(default or {"default": None}))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class CorrectionSettings:
-    """`None` leaves a value to be estimated from the log."""
+    """The settings of the corrections. `None` leaves a value to be estimated from the log."""
 
     min_yield_kg_ha: float | None = Setting(
         "Remove yields up to this.", "KG_HA", protocols=None, option="min_yield"
@@ -95,12 +97,13 @@ class CorrectionSettings:
             raise SettingsError(f"the lowest yield ({low:g}) must be below the highest ({high:g})")
 
     def delays_s(self, machine_names: Sequence[str]) -> list[float]:
-        """Each machine's fixed delay, or NaN."""
+        """Each machine's fixed delay, or NaN where none is set."""
         every_s = self.delay_s.get(EVERY_MACHINE, math.nan)
         return [self.delay_s.get(name, every_s) for name in machine_names]
 
     @classmethod
     def declared(cls) -> Iterator[tuple[dataclasses.Field[Any], Setting]]:
+        """Each setting's dataclass field, with its declaration."""
         for field in dataclasses.fields(cls):
             if "setting" in field.metadata:
                 yield field, field.metadata["setting"]

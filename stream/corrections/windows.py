@@ -9,7 +9,7 @@ from ..arrays import Flags, Floats, Indices, batches
 from ..threads import in_threads
 
 MAD_TO_SD = 1.4826
-"""A normal distribution's standard deviation over its median absolute deviation."""
+"""The ratio of a normal distribution's standard deviation to its median absolute deviation."""
 MAX_MEDIAN_VALUES = 48
 """A longer window is sampled evenly, so that a dense log costs no more per record."""
 _CHUNK_VALUES = 1 << 16
@@ -48,7 +48,7 @@ def slice_medians(values: Floats, first: Indices, end: Indices) -> Floats:
 
 
 def _strided_medians(values: Floats, first: Indices, count: Indices, step: int) -> Floats:
-    """Each window is copied into a row, padded with infinity and sorted."""
+    """The medians of windows that take every `step`th value, found by sorting padded rows."""
     longest = int(count.max())
     padded = np.concatenate([values, np.zeros(longest * step)])
     padding = np.where(np.arange(longest) < np.arange(longest + 1)[:, None], -np.inf, np.inf)
@@ -130,7 +130,7 @@ def changes(values: np.ndarray) -> Flags:
 
 
 def median_of(values: Floats, default: float = np.nan) -> float:
-    """The median of the finite values."""
+    """The median of the finite values, or `default` if there are none."""
     finite = values[np.isfinite(values)]
     if not len(finite):
         return default
@@ -141,5 +141,10 @@ def median_of(values: Floats, default: float = np.nan) -> float:
 
 
 def spread_of(deviations: Floats, default: float = np.nan) -> float:
-    """A standard deviation about 0 that outliers do not sway, from the median absolute value."""
+    """A robust standard deviation about 0, estimated from the median absolute value."""
     return MAD_TO_SD * median_of(np.abs(deviations), default / MAD_TO_SD)
+
+
+def normal_density(deviations: Floats, sd: float | Floats) -> Floats:
+    """The density of a normal distribution about 0."""
+    return np.exp(-0.5 * (deviations / sd) ** 2) / (sd * np.sqrt(2 * np.pi))

@@ -18,28 +18,29 @@ from ...threads import in_threads
 from ..passes.abeam import Abeam
 from ..track.model import Track
 from ..windows import changes, median_of, near, running_median
-from .flow import MOVING_M_S
+from .flow import SLOWEST_M_S
 
 TICK_S = 0.5
 """The flow is put on an even clock with this step, well below the delay's precision."""
 SMOOTHING_S = 2.5
 """The flow's noise is averaged over about the time in which the machine mixes the grain."""
 MAX_PLACES, MAX_PLACES_IN_ALL = 2_500, 20_000
-"""Per machine, and per field. More add time, and no precision that matters."""
+"""The most places compared per machine, and per field. More add no precision that matters."""
 PASS_END_S = 4.0
-"""Left out at a pass's ends, where the machine fills and empties."""
+"""This much of each end of a pass is left out, since the machine fills and empties there."""
 SPIKE = 0.3
-"""A reading is clipped to this share about the median of five, before it is smoothed."""
+"""Before smoothing, a reading is clipped to within this share of the median of five."""
 CAP = 0.25
-"""A larger relative difference is a fault or a zone's edge, and counts no more than this."""
+"""The most that a relative difference counts. A larger one is a fault or a zone's edge."""
 TILE_M = 50.0
 """Places in different tiles of this size share few records, so their errors are independent."""
 
 
 class Agreement:
-    """Arrays are (3, places): the record, then its two neighbours.
+    """Compares adjoining passes at a sample of places, under any delays.
 
-    An outermost pass has its one neighbour twice.
+    Arrays are shaped (3, places): the record, then its two neighbours. An outermost pass has its
+    one neighbour twice.
     """
 
     def __init__(
@@ -51,11 +52,11 @@ class Agreement:
         kept: Flags,
         turning: Flags,
     ) -> None:
-        """`typical_kg_m` is the grain that a metre of each record's swath usually gives."""
+        """Choose the places. `typical_kg_m` is the usual grain from a metre of each swath."""
         ends = track.starts_run | changes(track.header_down)
         stretch = np.cumsum(ends | turning)
         ends |= np.append(track.starts_run[1:], True)
-        steady = kept & (track.speed_m_s > MOVING_M_S) & ~near(track.time_s, ends, PASS_END_S)
+        steady = kept & (track.speed_m_s > SLOWEST_M_S) & ~near(track.time_s, ends, PASS_END_S)
         # A turn shows in the track only some way past the crop.
         steady &= ~near(track.time_s, turning, 2 * PASS_END_S)
         records, self.weight = _places(track, abeam, steady)
@@ -76,14 +77,14 @@ class Agreement:
         self._typical_kg_s = typical_kg_s[np.rint(self._tick).astype(np.intp)]
 
     def at(self, places: Indices) -> "Agreement":
-        """The same at some of its places."""
+        """A copy that compares only the given places."""
         some = copy(self)
         for name in ("weight", "machine", "direction", "seam", "tile", "_tick", "_typical_kg_s"):
             setattr(some, name, getattr(self, name).take(places, axis=-1))
         return some
 
     def scaled_yields(self, delay_s: Floats) -> Floats:
-        """f under these delays, which are by machine; NaN where the flow was not logged."""
+        """The scaled yields f under each machine's delay; NaN where the flow was not logged."""
         tick = self._tick + (delay_s / TICK_S).take(self.machine)
         whole = tick.astype(np.intp)
         before, after = (self._flow_kg_s.take(at, mode="clip") for at in (whole, whole + 1))
@@ -91,22 +92,22 @@ class Agreement:
         return 1.5 * np.log(relative + 0.5)
 
     def differences(self, delay_s: Floats) -> Floats:
-        """d under these delays; NaN where the flow was not logged."""
+        """The differences d under each machine's delay; NaN where the flow was not logged."""
         return (self.weight * self.scaled_yields(delay_s)).sum(axis=0)
 
     def less_seams_mean(self, values: Floats) -> Floats:
-        """A step all along a seam is a treated strip or a gain, and says nothing of the delay."""
+        """Take off each seam's mean, which is a treated strip or a gain rather than a delay."""
         known = np.isfinite(values)
         total = np.bincount(self.seam, np.where(known, values.clip(-2 * CAP, 2 * CAP), 0.0))
         return values - (total / np.maximum(np.bincount(self.seam, known), 1))[self.seam]
 
     def curves(self, delays_s: Floats, anchor: int) -> tuple[Floats, Floats]:
-        """Under each row of delays: each tile's part of the mean capped |d|, shaped (rows, tiles),
-        and the share of the places whose own flow is logged. Both are exact at row `anchor`.
+        """The disagreement under each row of delays, and how much of the flow is logged there.
 
-        Gaps in the log take different places out of different rows, and fewer places always fit
-        their seams' means better. So each row is compared with the next on the places that they
-        share, and the steps are added up.
+        The disagreement is each tile's part of the mean capped |d|, shaped (rows, tiles). Both
+        results are exact at the row `anchor`. Gaps in the log take different places out of
+        different rows, and fewer places always fit their seams' means better. So each row is
+        compared with the next on the places that they share, and the steps are added up.
         """
         differences, logged = np.empty((len(delays_s), len(self.seam))), np.empty(len(delays_s))
         for row, scaled in enumerate(map(self.scaled_yields, delays_s)):
@@ -131,6 +132,7 @@ class Agreement:
 
 
 def _places(track: Track, abeam: Abeam, steady: Flags) -> tuple[Indices, Floats]:
+    """Sample the steady records that have a steady neighbour, and weigh each one's neighbours."""
     usable = abeam.beside(steady) == 1
     record = np.flatnonzero(steady & usable.any(axis=1))
     most = min(MAX_PLACES, MAX_PLACES_IN_ALL // (track.machine[-1] + 1) + 1)
@@ -143,7 +145,7 @@ def _places(track: Track, abeam: Abeam, steady: Flags) -> tuple[Indices, Floats]
 
 
 def _until_abeam_s(track: Track, records: Indices) -> Floats:
-    """In a sparse log the nearest record lies metres along its pass, which looks like a delay."""
+    """The time until each neighbour is exactly abeam. In a sparse log it would pass for a delay."""
     ahead, interval_s = track.ahead[records], track.interval_s[records]
     middles_m = track.points_m[records] - ahead * track.step_m[records][..., None] / 2
     until_s = ((middles_m[0] - middles_m) * ahead).sum(axis=2) / track.speed_m_s[records]
@@ -151,7 +153,7 @@ def _until_abeam_s(track: Track, records: Indices) -> Floats:
 
 
 def on_ticks(middle_s: Floats, interval_s: Floats, rate: Floats) -> Floats:
-    """A rate on an even clock, smoothed so that no shift gains by averaging more noise."""
+    """Resample a rate to an even clock, smoothed so that every shift averages as much noise."""
     known = np.isfinite(rate)
     tick = np.rint(middle_s[known] / TICK_S).astype(np.intp)
     ticks = int(middle_s[-1] / TICK_S) + 50

@@ -34,14 +34,15 @@ SURE, SURE_ERROR_S = 0.95, 4.0
 """Pooled signs shift the flow if a long delay has this chance, and is known this well."""
 LIKELY = 0.8
 """From this chance on, a long delay that is left in draws a warning."""
-AS_LOGGED, CLEAR, POOLED = "passes agree best as logged", "a clear minimum", "several signs agree"
+AS_LOGGED, BY_PASSES = "passes agree best as logged", "a clear minimum"
+POOLED = "from the pass ends, the changes of speed and the adjoining passes together"
 
 
 class Delays(NamedTuple):
-    """Arrays have an entry per machine."""
+    """The flow delays. Arrays have an entry per machine."""
 
     delay_s: Floats
-    """Positive where the flow lags, and 0 where nothing is to be shifted."""
+    """The delay that is taken off: positive where the flow lags, and 0 where it stays as logged."""
     ahead_s: Floats
     """For a flow that is not shifted, the travel time by which its footprints move ahead."""
     doubt_s: Floats
@@ -108,7 +109,7 @@ def find_delays(
         if fit.clear[machine] and NO_DELAY_S[0] < fitted_s < NO_DELAY_S[1]:
             verdict, found.ahead_s[machine] = AS_LOGGED, -fitted_s
         elif fit.clear[machine]:
-            verdict, found.delay_s[machine] = CLEAR, fitted_s
+            verdict, found.delay_s[machine] = BY_PASSES, fitted_s
         elif error_s < 1 and abs(fitted_s) < NEAR_NONE_S:
             verdict = AS_LOGGED
         elif _is_sure(belief):

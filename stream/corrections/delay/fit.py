@@ -13,38 +13,40 @@ from ..windows import spread_of
 from .agreement import Agreement
 
 SHIFTS_S = np.arange(-15.0, 31.0)
-"""Published delays are 8 to 14 s (Beal and Tian 2001). Monitors take off a guess of their own, so
-what is left in a log can be negative."""
+"""The shifts that are tried. Published delays are 8 to 14 s (Beal and Tian 2001), but monitors take
+off a guess of their own, so what is left in a log can be negative."""
 NO_SHIFT = int(np.searchsorted(SHIFTS_S, 0))
 MIN_PLACES = 60
-"""About one pass of 100 m beside another."""
+"""The fewest places that give a machine a curve: about one pass of 100 m beside another."""
 LEAST_LOGGED = 0.6
-"""A shift that would move more of the flow into gaps of the log cannot be judged."""
+"""A shift is judged only if this share of the flow that it needs was logged."""
 SHOULDER_S = (5, 15)
-"""The curve this far from its minimum shows how passes agree when they are out of step."""
+"""A curve's shoulders lie this far from its minimum, where the passes are out of step."""
 DEEP = 3.3
-"""Standard errors by which the minimum must lie below its shoulders. The lowest of 46 shifts on
-a curve of pure noise gets this far in few fields of a hundred."""
+"""A minimum is deep from this many standard errors below its shoulders. Pure noise reaches that in
+few fields of a hundred."""
 SLOPE_S, CURVATURE_S = 1.0, 1.5
-"""Half-steps of the finite differences: long enough to step over noise, and within the dip."""
+"""The half-steps of the finite differences are long enough to step over noise, yet within the
+dip."""
 ROBUST = 2.0
-"""Standard deviations at which a difference has half its weight."""
+"""A difference of this many standard deviations has half its weight in the fit."""
 LEAST_LEVERAGE = 0.08
-"""The mean squared movement of a pass against its neighbours, per second of delay. It is 4 where
-all neighbours run the opposite way, so this asks for one such place in fifty."""
+"""A change of delays is measurable from this mean squared movement of a pass against its
+neighbours, per second. That is 4 where all neighbours run the opposite way, so one such place in
+fifty is enough."""
 RUNS = 40
 """The places are split into this many runs, whose scatter gives the delay's standard error."""
 CLEAR = 3.0
-"""Standard errors by which the delays must differ from none."""
+"""The delays must differ from none by this many standard errors."""
 BETTER = 1.65
-"""Standard errors by which they must also improve the agreement: the one-sided 5% level. A broad,
-shallow minimum can lie seconds from none by chance, and yet gain next to nothing."""
+"""The delays must also improve the agreement by this many standard errors, the one-sided 5% level.
+A broad, shallow minimum can lie seconds from none by chance, and yet gain next to nothing."""
 USUAL_S = 15.0
-"""The prior's standard deviation of a delay: so wide that it only steadies the solution."""
+"""The prior standard deviation of a delay, which is so wide that it only steadies the solution."""
 ALIKE_S = 6.0
-"""How far machines' delays usually differ: the published range."""
+"""The prior standard deviation between machines' delays, which is the published range."""
 ALIKE_AFTER_ONSET_S = 2.0
-"""How far they do once the time that each takes to fill at a pass's start is taken off."""
+"""The prior standard deviation between machines' delays, less their filling times."""
 
 
 class Scan(NamedTuple):
@@ -195,6 +197,7 @@ def _visible(agreement: Agreement, count: int, free: Indices) -> Floats:
 
 
 def _curvature(agreement: Agreement, delays_s: Floats, free: Indices, visible: Floats) -> Floats:
+    """The loss's second derivatives in the free delays, made positive semidefinite."""
     later, sooner = (
         np.array(
             [_loss_slopes(agreement, delays_s + move_s, free).sum(axis=0) for move_s in moves_s]

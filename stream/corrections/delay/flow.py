@@ -12,15 +12,16 @@ from ..removal import Removed
 from ..track.model import Track
 from ..windows import median_of, running_mean, spread_of, stretch_ends
 
-MOVING_M_S = 0.2
-"""Dividing a flow by a lower speed gives noise, not a yield."""
+SLOWEST_M_S = 0.2
+"""The lowest speed that a flow is divided by. Below it the result is noise, not a yield."""
 CREEPING_M_S = 0.6
 """Below about 2 km/h, many monitors log a yield that no longer follows from their flow."""
 STEADY_RATIO, ODD_RATIO = 0.15, 0.25
-"""The logged flow is used if its ratio to the yields' varies by less than the first, as moisture
-explains. A record whose ratio is off by the second has a yield that cannot be trusted."""
+"""The logged flow is used if its ratio to the yields' flow varies by less than `STEADY_RATIO`,
+which moisture explains. A record whose ratio is off by `ODD_RATIO` has a yield that is not
+trusted."""
 SPEED_MIXING_S = 2.0
-"""The machine evens out the grain over about this reach, so the speed is evened out likewise."""
+"""The speed is averaged this long each way, since the machine evens out the grain as much."""
 
 
 def rebuild_flow(track: Track, yield_kg_ha: Floats, width_m: Floats, wet_kg_s: Floats) -> Floats:
@@ -30,7 +31,7 @@ def rebuild_flow(track: Track, yield_kg_ha: Floats, width_m: Floats, wet_kg_s: F
     with the header up. The logged flow fills those in.
     """
     flow_kg_s = np.maximum(yield_kg_ha, 0) * track.speed_m_s * width_m / 10_000
-    both = (flow_kg_s > 0) & (wet_kg_s > 0) & (track.speed_m_s > MOVING_M_S)
+    both = (flow_kg_s > 0) & (wet_kg_s > 0) & (track.speed_m_s > SLOWEST_M_S)
     ratio = np.where(both, flow_kg_s / np.where(both, wet_kg_s, 1), np.nan)
     usual = track.by_machine(ratio, both)
     if spread_of(ratio / usual - 1) < STEADY_RATIO:
@@ -44,7 +45,7 @@ def rebuild_flow(track: Track, yield_kg_ha: Floats, width_m: Floats, wet_kg_s: F
 
 
 class MovedFlow(NamedTuple):
-    """Arrays have an entry per record of the track."""
+    """The yields after the delay is taken off. Arrays have an entry per record of the track."""
 
     yield_kg_ha: Floats
     """The moved flow over the logged width and the speed, before overlap and gain."""
@@ -80,7 +81,7 @@ def move_flow(
         return MovedFlow(logged_kg_ha, track.speed_m_s, compact(ahead_s), {})
     even_m_s = running_mean(time_s, track.speed_m_s, SPEED_MIXING_S, np.ones(len(track), bool))
     even_m_s = np.interp(time_s + ahead_s, time_s, even_m_s)
-    rate_ha_s = np.where(even_m_s > MOVING_M_S, even_m_s * width_m / 10_000, np.nan)
+    rate_ha_s = np.where(even_m_s > SLOWEST_M_S, even_m_s * width_m / 10_000, np.nan)
     later_kg_s = _flow_later(track, flow_kg_s, delay_s[track.machine] + ahead_s)
     return MovedFlow(
         np.where(moved, later_kg_s / rate_ha_s, logged_kg_ha),

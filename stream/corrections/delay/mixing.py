@@ -41,6 +41,8 @@ MIN_SEAMS = 12
 
 
 class Mixing(NamedTuple):
+    """The correction for mixing."""
+
     yield_factor: Floats
     """What each record's yield is multiplied by."""
     thresholds: Thresholds

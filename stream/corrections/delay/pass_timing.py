@@ -16,17 +16,17 @@ from ..windows import changes, stretch_ends
 from .fit import SHIFTS_S
 
 MIN_PASSES = 4
-"""Fewer do not show what is usual."""
+"""The fewest passes that show a machine's usual lag."""
 MIN_PASS_S = 2 * SHIFTS_S[-1]
-"""A shorter pass cannot show both of its ends under the longest delay."""
+"""The shortest pass that is used. A shorter one cannot show both ends under the longest delay."""
 LEAST_DELAY_S = 5.0
-"""A machine without any delay takes up to this long to fill halfway."""
+"""The shortest delay that the ends can show. Without any, a machine needs this to fill halfway."""
 STEADY_S = 2.5
-"""A delay is the same on every pass: half of the lags lie within this of their median."""
+"""The lags count as a delay only if half of them lie within this of their median."""
 
 
 class PassTiming(NamedTuple):
-    """By machine; NaN where the log does not show it."""
+    """What the ends of the passes show of each machine; NaN where they show nothing."""
 
     onset_s: Floats
     """How long grain usually takes to flow once the header is down."""
@@ -34,6 +34,7 @@ class PassTiming(NamedTuple):
 
 
 def time_pass_ends(track: Track, flow_kg_s: Floats, machines: int) -> PassTiming:
+    """Measure how long the grain takes to start and to stop at the ends of the passes."""
     usual_kg_s = track.by_machine(flow_kg_s, track.header_down & (flow_kg_s > 0))
     flowing = flow_kg_s > usual_kg_s / 2
     boundaries = track.starts_run | changes(track.header_down)
@@ -61,7 +62,7 @@ def time_pass_ends(track: Track, flow_kg_s: Floats, machines: int) -> PassTiming
 
 
 def _until_s(track: Track, records: Indices, events: Flags) -> Floats:
-    """From each record to the next event, which may be the record itself."""
+    """The time from each record to the next event, which may be the record itself."""
     events_s = np.append(track.time_s[events], np.inf)
     return events_s[np.searchsorted(events_s, track.time_s[records])] - track.time_s[records]
 

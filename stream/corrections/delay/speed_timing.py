@@ -20,9 +20,9 @@ from .fit import SHIFTS_S, minimum_depth
 CHANGE_S = 8.0
 """A change is taken over this time: longer than the mixing, and too short for the crop to vary."""
 NOISE = 0.15
-"""Of the usual flow: how much it changes in that time for other causes."""
+"""The share by which the flow changes in that time for other causes than the speed."""
 SPELL_S = 60.0
-"""Spells this long share no change of speed, so their errors are independent."""
+"""Stretches this long share no change of speed, so their errors count as independent."""
 TICK_STRIDE, MAX_TICKS = 4, 20_000
 """The smoothed flow is sampled every 2 s, for 11 hours at most. More adds only time."""
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...arrays import Floats
+from ..windows import normal_density
 
 DELAYS_S = np.arange(-15.0, 30.01, 0.1)
 """The delays for which the posterior is computed."""
@@ -37,7 +38,7 @@ class Witness(NamedTuple):
         return cls(delay_s, error_s, float(np.interp(depth, [1, 2, 3, 4], [0, 0.5, 0.85, 0.95])))
 
     def likelihood(self) -> Floats:
-        density = _normal(DELAYS_S - self.delay_s, self.error_s)
+        density = normal_density(DELAYS_S - self.delay_s, self.error_s)
         return self.trust * density * np.ptp(DELAYS_S) + 1 - self.trust
 
 
@@ -52,13 +53,13 @@ class Belief(NamedTuple):
 
 def pool_witnesses(by_machine: Sequence[Sequence[Witness]]) -> list[Belief]:
     """Each machine's delay, from its own witnesses and those of the other machines."""
-    prior = sum(share * _normal(DELAYS_S - mean_s, sd_s) for share, mean_s, sd_s in PRIOR)
+    prior = sum(share * normal_density(DELAYS_S - mean_s, sd_s) for share, mean_s, sd_s in PRIOR)
     own = np.ones((len(by_machine), len(DELAYS_S)))
     for machine, witnesses in enumerate(by_machine):
         for witness in witnesses:
             own[machine] *= witness.likelihood()
     own /= (own @ prior / np.sum(prior))[:, None]
-    near = _normal(DELAYS_S - DELAYS_S[:, None], ALIKE_S)
+    near = normal_density(DELAYS_S - DELAYS_S[:, None], ALIKE_S)
     log_told = np.log(ALIKE_CHANCE * own @ (near / near.sum(axis=0)) + 1 - ALIKE_CHANCE)
     from_others = log_told.sum(axis=0) - log_told
     from_others = np.exp(from_others - from_others.max(axis=1, keepdims=True))
@@ -70,7 +71,3 @@ def _summary(posterior: Floats) -> Belief:
     mean_s = np.average(DELAYS_S, weights=long)
     error_s = np.sqrt(np.average((DELAYS_S - mean_s) ** 2, weights=long))
     return Belief(float(long.sum() / posterior.sum()), round(float(mean_s), 1), float(error_s))
-
-
-def _normal(values: Floats, sd: float) -> Floats:
-    return np.exp(-0.5 * (values / sd) ** 2) / (sd * np.sqrt(2 * np.pi))

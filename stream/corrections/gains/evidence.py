@@ -15,16 +15,17 @@ import numpy as np
 
 from ...arrays import Flags, Floats
 from ..passes.seams import DEPTH, Seams
+from ..windows import normal_density
 from .strip_levels import strip_levels
 
 LOG_RATIOS = np.arange(-0.8, 0.801, 0.0025)
-"""The values of g that are tried: up to one sensor reading twice the other."""
+"""The values of g that are tried, which reach to one sensor reading twice the other."""
 SPREADS = 0.005 * 1.4 ** np.arange(10)
 """The values of s that are tried. Real logs' passes differ by 0.4 to 9%."""
 OUTLIER_SHARES, OUTLIER_SHARE_PRIOR = np.array([0.03, 0.25, 0.6]), np.array([0.8, 0.1, 0.1])
-"""The values of w: an ordinary field, and trials with wide strips and with narrow ones."""
+"""The values of w and their prior: an ordinary field, and trials with wide and narrow strips."""
 OUTLIER_SD = 0.2
-"""The size of a variety's or a treatment's effect, as a log ratio."""
+"""The standard deviation of a variety's or a treatment's effect, as a log ratio."""
 SLOPE_WEIGHTS = (
     *(np.eye(DEPTH)[0] * weight for weight in (0.0, 0.5, 1.0)),
     *(-2 * memory ** np.arange(1, DEPTH + 1) for memory in (0.2, 0.4, 0.6)),
@@ -32,59 +33,65 @@ SLOPE_WEIGHTS = (
 """The values of β. Where the crop varies smoothly across the passes, its slope is taken off. Where
 each pass has an error of its own, negative weights average several passes on each side."""
 MIN_SEAMS_FOR_SLOPE = 6
+"""The fewest seams within one sensor's passes from which β is learnt."""
 EDGE_SD = 0.03
 """How much the effect of one treatment differs from strip to strip, as a log ratio."""
 MIN_EDGES = 3
 """Fewer large steps are odd passes or a change of variety, and no trial."""
 USUAL_SEAM_M, LASTING_SHARE = 300.0, 0.4
-"""s holds for a seam of this length. This share of its variance lasts all along a seam, as overlap
-does; the rest falls as 1 / length."""
+"""The spread s is that of a seam of this length. `LASTING_SHARE` of its variance lasts all along a
+seam, as overlap does, and the rest falls as 1 / length."""
 FULL_SAY_M = 120.0
 """A shorter seam counts in proportion. Those lie at corners, and must not outvote a long one."""
 LEAST_DIFFERENCE = 0.015
-"""Sensors closer than this count as alike: it is less than any calibration achieves."""
+"""Sensors closer than this count as alike, since no calibration does better."""
 _MAX_SEAMS = 200
-"""Of one kind. The longest are used; more add time and no precision that matters."""
+"""Only this many of the longest seams of a kind are used. More add no precision that matters."""
 
 
 class Prior(NamedTuple):
+    """What is expected of two sensors before their seams are seen."""
+
     alike: float
     """The chance that the two sensors read alike."""
     sd: float
-    """The scale of their difference otherwise, as a log ratio."""
+    """The scale of their difference if they do not, as a log ratio."""
 
 
 BETWEEN_MACHINES = Prior(0.3, 0.12)
-"""Each machine has a calibration of its own. Two real ones on one field were 27% apart."""
+"""Two machines mostly differ, since each has its own calibration. Two real ones were 27% apart."""
 BETWEEN_DAYS = Prior(0.5, 0.1)
 """A sensor mostly holds overnight, unless it is recalibrated or cleaned, or the grain has dried."""
 
 
 class Difference(NamedTuple):
+    """What the seams between two sensors say of the first one's gain over the second's."""
+
     log_ratio: float
+    """The median of the posterior."""
     error: float
-    """The posterior's mean and standard deviation."""
+    """The posterior's root mean square about that median."""
     chance_unequal: float
     step: float
     """The mean step across the seams, as measured."""
     seams: float
-    """How many seams of equal length that rests on."""
+    """The number of seams of equal length that would carry as much weight."""
     length_m: float
 
 
 class SeamModel:
-    """The deviations that this field's seams show where no gain changes."""
+    """Learns how this field's seams scatter where no gain changes, and judges steps by that."""
 
     def __init__(self, seams: Seams) -> None:
         is_own = seams.sensors[:, 0] == seams.sensors[:, 1]
         own = _longest(seams, is_own)
-        self._outlier, self._levels = _normal(LOG_RATIOS, OUTLIER_SD), None
+        self._outlier, self._levels = normal_density(LOG_RATIOS, OUTLIER_SD), None
         free = _without_gains(seams)
         self._log_prior = self._fit(free.step, free.length_m)
         edges = free.step[self._edge_chance(free.step, free.length_m) > 0.5]
         if len(edges) >= MIN_EDGES:
             # Steps that show between one sensor's own passes may lie between two sensors too.
-            seen = _normal(np.abs(LOG_RATIOS)[:, None] - np.abs(edges), EDGE_SD) / 2
+            seen = normal_density(np.abs(LOG_RATIOS)[:, None] - np.abs(edges), EDGE_SD) / 2
             self._outlier = (self._outlier + 3 * seen.mean(axis=1)) / 4
             self._log_prior = self._fit(free.step, free.length_m)
         by_share = np.exp(self._log_prior - self._log_prior.max()).sum(axis=0)
@@ -118,7 +125,8 @@ class SeamModel:
         # Student's t with two degrees of freedom: calibrations are now and then far off.
         unequal = (2 + (LOG_RATIOS / prior.sd) ** 2) ** -1.5 / prior.sd
         posterior *= (
-            prior.alike * _normal(LOG_RATIOS, LEAST_DIFFERENCE / 3) + (1 - prior.alike) * unequal
+            prior.alike * normal_density(LOG_RATIOS, LEAST_DIFFERENCE / 3)
+            + (1 - prior.alike) * unequal
         )
         posterior /= posterior.sum()
         # The median, unlike the mean, is not pulled by the small chance of another explanation.
@@ -141,7 +149,7 @@ class SeamModel:
         """The chance that each deviation is a strip's edge, under the likeliest s and w."""
         spread, share = np.unravel_index(self._log_prior.argmax(), self._log_prior.shape)
         edge = OUTLIER_SHARES[share] * np.interp(deviations, LOG_RATIOS, self._outlier)
-        plain = _normal(deviations, SPREADS[spread] * _widening(length_m))
+        plain = normal_density(deviations, SPREADS[spread] * _widening(length_m))
         return edge / (edge + (1 - OUTLIER_SHARES[share]) * plain)
 
     def _log_likelihood(
@@ -153,7 +161,7 @@ class SeamModel:
         """
         share = np.where(explained, OUTLIER_SHARES[0], OUTLIER_SHARES[:, None, None])
         outlier = share * np.interp(deviations, LOG_RATIOS, self._outlier)
-        plain = (_normal(deviations, sd * _widening(length_m)) for sd in SPREADS)
+        plain = (normal_density(deviations, sd * _widening(length_m)) for sd in SPREADS)
         say = np.minimum(length_m / FULL_SAY_M, 1)
         return np.array([np.log((1 - share) * each + outlier) @ say for each in plain])
 
@@ -179,7 +187,7 @@ def _widening(length_m: Floats) -> Floats:
 
 
 def _past_odd_passes(seams: Seams) -> Floats:
-    """The steps, taken on to the next pass where the one on the seam stands out from both sides.
+    """The steps, measured to the next pass where the one on the seam stands out from both sides.
 
     Such a pass is a treated strip, or narrower than it seems, and says nothing of its sensor.
     """
@@ -197,7 +205,3 @@ def _longest(seams: Seams, among: np.ndarray) -> Seams:
 
 def _capped_size(deviations: Floats) -> float:
     return float(np.minimum(np.abs(deviations), OUTLIER_SD / 2).mean())
-
-
-def _normal(values: Floats, sd: float | Floats) -> Floats:
-    return np.exp(-0.5 * (values / sd) ** 2) / (sd * np.sqrt(2 * np.pi))

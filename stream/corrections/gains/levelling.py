@@ -21,34 +21,33 @@ from ..track.model import Track
 from .evidence import BETWEEN_DAYS, BETWEEN_MACHINES, LEAST_DIFFERENCE, Difference, SeamModel
 
 NIGHT_S = 4 * 3_600
-"""A longer pause in a machine's log begins a new day. No meal or unloading takes as long."""
+"""A pause longer than this begins a new day for a machine. No meal or unloading takes as long."""
 MAX_DAYS = 30
-"""Of one machine on one field. More than this is a broken clock."""
+"""The most days of one machine on one field. More come from a broken clock, and count as one."""
 SURE = 0.75
-"""The chance that two sensors differ, above which the field is levelled. Leaving a true step
-costs as much as levelling a false one, but a correction needs odds of three to one."""
+"""The field is levelled if two sensors differ with this chance, which is odds of three to one."""
 NOTABLE_STEP, NOTABLE_M, NOTABLE_SHARE = 0.08, 100.0, 0.05
-"""A step on a lone seam that is left is named from this size and length, where each side has this
-share of the field. A lesser one does not show on a map."""
+"""A step on a lone seam that is left in draws a warning from this size and length, if each side has
+this share of the field. A lesser one does not show on a map."""
 _FIXED_WEIGHT = 1e6
 
 Differences = dict[tuple[int, int], Difference]
 
 
 class Gains(NamedTuple):
-    """A gain is how much too high a sensor read. Yields are divided by it."""
+    """The sensors' gains. A gain is how much too high a sensor read, and divides its yields."""
 
     per_record: Floats
     error: Floats
-    """Per record, the gain's relative standard error, whether it was levelled or not."""
+    """The relative standard error of each record's gain, whether it was levelled or not."""
     by_machine: Floats
-    """The mean over its days."""
+    """Each machine's gain, averaged over its days."""
     by_day: dict[int, list[float]]
-    """For each machine whose gain was estimated, that of each of its days."""
+    """The gain of each day, for each machine whose gain was estimated."""
     sensor: Indices
-    """Per record, counted from 0."""
+    """Each record's sensor, counted from 0."""
     differences: Differences
-    """For each two sensors that adjoin."""
+    """The evidence on each two sensors that adjoin."""
     warnings: tuple[str, ...] = ()
 
     @classmethod
@@ -66,9 +65,10 @@ def level_sensors(
     swath_m: Floats,
     settings: CorrectionSettings,
 ) -> Gains:
-    """`relative_yield` is over the typical, and NaN for a removed record.
+    """Estimate each sensor's gain from the seams.
 
-    Only ratios can be measured. Unless the settings fix a gain, the machines' gains average 1.
+    `relative_yield` is over the typical yield, and NaN for a removed record. Only ratios can be
+    measured, so the machines' gains average 1 unless the settings fix one.
     """
     sensor = _sensors(log, track)
     machine = np.zeros(sensor.max() + 1, np.intp)
@@ -107,7 +107,7 @@ def level_sensors(
 
 
 def _sensors(log: Log, track: Track) -> Indices:
-    """Number the records by machine, and then by day."""
+    """Each record's sensor. They are numbered by machine, and then by day."""
     sensor, time_s = np.zeros(len(track), np.intp), log["time_s"][track.record]
     time_s = np.where(np.isnan(time_s), 86_400 * log["day"][track.record], time_s)
     count = 0
@@ -124,7 +124,7 @@ def _sensors(log: Log, track: Track) -> Indices:
 
 
 def seam_differences(seams: Seams, machine: Indices, is_fixed: Flags) -> Differences:
-    """For each two sensors that adjoin, unless the user has fixed their two machines' gains."""
+    """Compare each two sensors that adjoin, unless the user has fixed both machines' gains."""
     model, differences = SeamModel(seams), {}
     for first, second in np.unique(seams.sensors, axis=0).tolist():
         one_machine = machine[first] == machine[second]
@@ -147,9 +147,9 @@ def _day_shares(machine: Indices, machines: int, area_m2: Floats) -> Floats:
 def solve_gains(
     differences: Differences, machine: Indices, fixed: Floats, area_m2: Floats
 ) -> tuple[Floats, Flags]:
-    """Weighted least squares on the sensors' log gains. Also tells which were measured.
+    """The sensors' gains by weighted least squares on their logs, and which were measured.
 
-    `fixed` is by machine, with NaN for a gain that is not known.
+    `machine` gives each sensor's machine. `fixed` has each machine's known gain, or NaN.
     """
     differences = differences if _is_levelled(differences) else {}
     unit, days = np.eye(len(machine)), _day_shares(machine, len(fixed), area_m2)

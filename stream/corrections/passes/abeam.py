@@ -9,27 +9,27 @@ from ..windows import changes
 from .strips import REACH_HEADERS, CrossedLines, Crossings
 
 MIN_SPACING = 0.3
-"""In headers. A parallel strip any closer is the same pass driven again, not an adjoining one."""
+"""The least distance to an adjoining pass, in headers. A closer one is the same pass again."""
 MAX_GAP = 0.45
-"""In headers. A wider gap between passes is standing crop, a narrower one position error."""
+"""The widest gap that position error leaves, in headers. A wider one is standing crop."""
 
 
 class Abeam(NamedTuple):
-    """Per record of the track. Arrays with two columns hold the right side, then the left."""
+    """What lay beside each record of the track. Two columns hold the right side, then the left."""
 
     neighbour: Indices
-    """The record abeam on the adjoining pass, or -1."""
+    """The record straight to the side on the adjoining pass, or -1."""
     spacing_m: Floats
     """The distance to that pass, or NaN."""
     uncut_m: Floats
     """How much of the full header met uncut ground."""
     uncut_centre_m: Floats
-    """The middle of that part, to the left of the antenna."""
+    """How far the middle of that uncut part lay to the left of the antenna."""
     gap_m: Floats
     """Uncut ground left between the header and earlier strips; NaN where none adjoins."""
 
     def beside(self, values: np.ndarray) -> Floats:
-        """A per-record value on the adjoining passes, right and left; NaN where there is none."""
+        """Look up a per-record value on the adjoining passes; NaN where there is none."""
         return np.append(values, np.nan).take(self.neighbour)
 
 
@@ -40,9 +40,11 @@ def look_abeam(
     when_s: Floats,
     before: tuple[Flags, Abeam] | None = None,
 ) -> Abeam:
-    """Only the strips of `cutting` records count. `when_s` tells which of two was cut first.
+    """Find each record's adjoining passes, and how much of its header met uncut ground.
 
-    Given an earlier `cutting` and its result, only the lines that cross a change are read again.
+    Only the strips of `cutting` records count, and `when_s` tells which of two was cut first. If
+    `before` holds an earlier `cutting` and its result, only the lines that cross a change are read
+    again.
     """
     middle = crossings.middle
     header_m, when_s, counts = full_width_m[middle], when_s[middle], cutting[middle]
@@ -107,8 +109,10 @@ def _adjoining(batch: CrossedLines, among: Flags, header_m: Floats) -> tuple[Ind
 
 
 def _uncut(batch: CrossedLines, cut: Flags, half_m: Floats) -> tuple[Floats, Floats, Floats]:
-    """From the `cut` intervals on each header's line: its uncut width, that part's middle, and the
-    gaps beyond the header's two ends."""
+    """Measure what the `cut` strips leave standing on each header's line.
+
+    Returns the uncut width, the middle of that part, and the gaps beyond the header's two ends.
+    """
     reach_m = (1 + 2 * MAX_GAP) * half_m[batch.line]
     near = np.flatnonzero(cut & (batch.right_m < reach_m) & (batch.left_m > -reach_m))
     line, right_m, left_m = batch.line[near], batch.right_m[near], batch.left_m[near]

@@ -23,31 +23,33 @@ from .abeam import Abeam
 from .zeros import EMPTY
 
 SETTLED = 0.96
-"""Of the yield further in. The usual pass counts as filled from here, within its own noise."""
+"""The usual pass counts as filled once it reaches this share of its yield further in."""
 LONGEST_S = 15.0
-"""The longest usual fill that is looked for: about the longest flow delay."""
+"""The longest usual filling time that is looked for, which is about the longest flow delay."""
 MIN_PASSES = 6
-"""Fewer passes do not show a usual fill."""
+"""The fewest passes from which a usual filling time is learnt."""
 RAMP, RISEN = 0.88, 0.93
-"""Of the yield expected. Below the first a single pass is still filling, however late; above the
-second it is full, however soon. The gap between them keeps noise from deciding."""
+"""Below `RAMP` times the expected yield a pass is still filling, however late. Above `RISEN` it is
+full, however soon. The gap between the two keeps noise from deciding."""
 LONGEST_RAMP_M = 45.0
-"""No machine fills for longer, even when it enters the crop at a slant."""
+"""The longest distance over which a machine fills, even when it enters the crop at a slant."""
 SURGE = 1.35
 """A pass that starts this many times above everything around it does not show its own ground."""
 OUT_OF_CROP = 0.4
-"""Of the yield further in. A removed end with less was mostly beyond the crop's edge."""
+"""A removed end with less than this share of the yield further in lay mostly outside the crop."""
 IN_CROP = 0.25
-"""A pass goes on while this share of the logged width is cutting."""
+"""A pass goes on while at least this share of the logged width is cutting."""
 OWN_M, FURTHER_M, FURTHER_REACH_M = 3.0, 14.0, 10.0
-"""A record's yield is averaged within the first, and compared with the median about a point
-further into the pass, past most of the fill."""
+"""A record's yield is averaged within `OWN_M`. It is compared with the median within
+`FURTHER_REACH_M` of a point `FURTHER_M` further into the pass, past most of the filling."""
 
 
 class PassEnds(NamedTuple):
+    """The records removed at the ends of the passes, and the times that were used."""
+
     removed: Removed
     outside_crop: Flags
-    """Removed records with so little grain that the header had not reached the crop, or left it."""
+    """Marks removed records with so little grain that the header was outside the crop."""
     thresholds: Thresholds
 
 
@@ -60,7 +62,7 @@ def trim_pass_ends(
     kept: Flags,
     settings: CorrectionSettings,
 ) -> PassEnds:
-    """Remove the time that the log's passes usually need, and more where one is still rising."""
+    """Remove each pass's filling and emptying: the log's usual time, or more if it still rises."""
     first, last = stretch_ends(changes(in_crop) | track.starts_run)
     usable = in_crop & kept
     own_kg_ha = running_mean(track.along_m, yield_kg_ha, OWN_M, usable)
@@ -141,7 +143,7 @@ def _lowest_nearby_kg_ha(track: Track, yield_kg_ha: Floats, among: Flags) -> Flo
 def _usual_margin_s(
     track: Track, yield_kg_ha: Floats, usable: Flags, end: Indices, from_end_s: Floats
 ) -> float:
-    """How long after their end the median pass reaches the yield that it has further in."""
+    """How long after its end the median pass reaches the yield that it has further in."""
     further = usable & (from_end_s >= LONGEST_S) & (from_end_s < 2 * LONGEST_S)
     count = np.bincount(end[further], minlength=len(end))
     total_kg_ha = np.bincount(end[further], yield_kg_ha[further], len(end))

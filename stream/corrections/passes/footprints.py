@@ -12,20 +12,20 @@ from .strips import corners_m
 
 _UNIT_SQUARE = np.array([[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]])
 LEAST_SHARE = 0.08
-"""A pixel with less cut is touched by position error alone, and is not mapped."""
+"""A pixel is mapped only if this share of it was cut. Less comes from position error alone."""
 SPREADING_ROUNDS = 4
-"""Each moves surplus ground by one pixel. Position error's gaps lie within a few passes."""
+"""Surplus ground spreads this many pixels at most, since its gaps lie within a few passes."""
 _CHUNK_RECORDS = 6_000
-"""Bounds the memory that the corners take."""
+"""Footprints are clipped this many at a time, to bound the memory that their corners take."""
 
 
 class Footprints(NamedTuple):
-    """Per record of the track: a strip from the position before it to its own."""
+    """Each record's footprint: a strip of ground from the position before it to its own."""
 
     swath_m: Floats
     """How much of the header was in the crop; 0 where nothing was harvested."""
     left_m: Floats
-    """The middle of that part, to the left of the antenna."""
+    """How far the middle of the swath lay to the left of the antenna."""
     ahead_s: Floats
     """How far ahead of its position the ground lies, in seconds of travel."""
 
@@ -33,12 +33,12 @@ class Footprints(NamedTuple):
     def within(
         cls, full_width_m: Floats, swath_m: Floats, uncut_centre_m: Floats, ahead_s: Floats
     ) -> "Footprints":
-        """Each swath lies within its header, as near to the uncut ground's middle as it can."""
+        """Place each swath within its header, as near to the uncut ground's middle as it fits."""
         free_m = np.maximum(full_width_m - swath_m, 0) / 2
         return cls(swath_m, np.clip(uncut_centre_m, -free_m, free_m), ahead_s)
 
     def corners_m(self, track: Track, records: Indices) -> Floats:
-        """Shaped (records, 4 corners, x and y). A record without a heading gets a square."""
+        """The corners, shaped (records, 4, 2). A record without a heading gets a square."""
         left_m, swath_m = self.left_m[records], self.swath_m[records]
         quads_m = corners_m(track, records, records, left_m - swath_m / 2, left_m + swath_m / 2)
         ahead_m = self.ahead_s[records] * track.speed_m_s[records]
@@ -50,12 +50,14 @@ class Footprints(NamedTuple):
 
 
 class Coverage(NamedTuple):
+    """The footprints on a grid. The last three arrays have an entry per footprint and pixel."""
+
     middles_m: Floats
-    """Per record of the track, the middle of its footprint."""
+    """The middle of each record's footprint."""
     record: Indices
     pixel: Indices
     area_m2: Floats
-    """These three have an entry for each pixel that a footprint touches."""
+    """The area that the footprint of `record` shares with `pixel`."""
 
 
 def cover(track: Track, footprints: Footprints, grid: Grid) -> Coverage:

@@ -8,15 +8,16 @@ from ...arrays import Floats, Indices, Planar, ranges
 from ...threads import in_threads
 
 _BAND_M, _CELL_M = 8.0, 1.0
-"""Narrower bands mean more look-ups, and wider ones more points that are not wanted."""
+"""The size of the index's cells. Narrower bands need more look-ups, and wider ones return more
+unwanted points."""
 _MAX_CELLS = 2_000_000
-"""In a table. A larger field gets longer cells."""
+"""The most cells in one table. A larger field gets longer cells."""
 _MAX_IN_BAND = 400
-"""Bounds the work where a machine shunted to and fro on one spot."""
+"""The most points taken from one band, which bounds the work where a machine shunted."""
 
 
 class LineIndex:
-    """Points are complex: east + i north.
+    """Finds the points near line segments. Points are complex numbers, east + i north.
 
     There are two tables, one in bands of northing and one in bands of easting. A segment uses the
     one whose bands it crosses more squarely, and takes a run of cells from each band.
@@ -46,8 +47,11 @@ class LineIndex:
     def near_lines(
         self, centre: Planar, ahead: Planar, reach_m: Floats, depth_m: Floats
     ) -> tuple[Indices, Indices]:
-        """Pairs of a line and a point: at least all within `reach_m` to its sides, and within
-        `depth_m` ahead or behind."""
+        """Pair each line with the points near it, and maybe some more.
+
+        A line passes through `centre`, at right angles to `ahead`. A point is near within `reach_m`
+        along the line, and within `depth_m` ahead of it or behind.
+        """
         table = (np.abs(ahead.imag) > np.abs(ahead.real)).astype(np.intp)
         place = centre - self._origin
         along_m, across_m = np.where(table, (place.imag, place.real), (place.real, place.imag))

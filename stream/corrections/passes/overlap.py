@@ -22,36 +22,37 @@ from .abeam import Abeam
 from .widths import REGULAR, Widths, pass_spacing_m
 
 LARGE_OVERLAP_PCT = 40.0
-"""Beyond the usual. With more, the correction would be mostly a guess."""
+"""A record that overlaps this much more than usual is removed: its correction would be a guess."""
 LARGEST_USUAL = 0.3
-"""No driver overlaps every pass by more: the logged width is wrong."""
+"""If the passes usually overlap by more than this share, the logged width is wrong."""
 PART_WIDTH_ODDS = 0.1
-"""About one pass in ten is narrow on purpose: point rows, and the last pass of a land."""
+"""The prior odds that a pass is narrow on purpose, like point rows or the last of a land."""
 LEAST_SPREAD = 0.008
-"""Of the spacing: what automatic steering with RTK leaves, 7 cm on a 9 m header."""
+"""The least spread of the spacing, in headers. RTK steering leaves 7 cm on a 9 m header."""
 UNSURE_WIDTH = 0.07
-"""With more position error than this, a part width cannot be measured to a tenth."""
+"""Part-width passes are removed if the position error exceeds this share of the header."""
 SPACING_MARGIN = 0.1
-"""Of the spacings' spread: about the error of their mean. Less overlap than this is no evidence."""
+"""The mean spacing is uncertain by this share of the spread, so less overlap is no evidence."""
 LOCAL_M, STEADY_M, WHOLE_PASS_M = 8.0, 12.0, 30.0
-"""Reaches along the pass: of one reading's mixing, of a few readings, and of a stretch too long
-for a sensor's error."""
+"""Yields are smoothed along the pass over one reading's mixing (`LOCAL_M`), over a few readings
+(`STEADY_M`), or over more than a sensor's error lasts (`WHOLE_PASS_M`)."""
 MIN_RECORDS_FOR_TRUST = 100
+"""The fewest ordinary records from which the track's reliability is learnt."""
 
 
 class Overlap(NamedTuple):
-    """Arrays are per record of the track."""
+    """The correction for overlap. Arrays have an entry per record of the track."""
 
     swath_m: Floats
     """How much of the header was in the crop."""
     yield_factor: Floats
     usual: float
-    """By how much of the header ordinary passes overlap."""
+    """The share of the header by which ordinary passes overlap."""
     removed: Removed
     thresholds: Thresholds
     warnings: tuple[str, ...] = ()
     width_is_wrong: bool = False
-    """The passes lie far closer than the width, and nothing shows that the monitor used it."""
+    """Whether the passes lie far closer than the width, with no sign that the monitor used it."""
 
     @classmethod
     def none(cls, width_m: Floats) -> "Overlap":
@@ -72,8 +73,9 @@ class _Driving(NamedTuple):
 
     ordinary: Flags
     overlap: float
-    """On each side that has cut ground."""
+    """The usual overlap on each side that has cut ground."""
     spread: float
+    """The standard deviation of that overlap, as the track shows it."""
     trust: float
     """The share of that spread's variance which is true overlap, and not position error."""
 
@@ -91,7 +93,10 @@ def correct_overlap(
     working: Flags,
     max_overlap_pct: float | None,
 ) -> Overlap:
-    """`working` marks the records in the crop that no step has removed."""
+    """Estimate how much of each header was in the crop, and correct the yields for it.
+
+    `working` marks the records in the crop that no step has removed.
+    """
     full_m = widths.full_m
     sides = np.isfinite(abeam.gap_m).sum(axis=1)
     logged = widths.logged_m / full_m
@@ -138,6 +143,7 @@ def correct_overlap(
 
 
 def _too_wide(widths: Widths, driving: _Driving, corrected: bool) -> Advice:
+    """The warning for a width that is far more than the passes' spacing."""
     full_m = median_of(widths.full_m)
     spacing_m = round(full_m * (1 - driving.overlap), 1)
     fact = (
@@ -156,6 +162,7 @@ def _too_wide(widths: Widths, driving: _Driving, corrected: bool) -> Advice:
 def _learn_driving(
     track: Track, abeam: Abeam, widths: Widths, in_crop: _InCrop, sides: Indices, working: Flags
 ) -> _Driving:
+    """Measure the usual overlap, its spread, and how much of that spread is real."""
     # Where two machines take turns, a pass has cut ground on both of its sides or on neither.
     ordinary = working & (sides > 0) & (in_crop.logged > 0.97)
     lacking = 1 - in_crop.by_track
@@ -176,7 +183,7 @@ def _learn_driving(
 
 
 def _trust(abeam: Abeam, excess: Floats, by_flow: Floats, ordinary: Flags) -> float:
-    """The slope, from 0 to 1, of the flow's width on the track's, each against the neighbours'."""
+    """How far the flow follows the overlap that the track shows, as a slope from 0 to 1."""
     relative = excess - abeam.beside(np.where(ordinary, excess, np.nan)).mean(axis=1)
     usable = ordinary & np.isfinite(relative) & np.isfinite(by_flow)
     if usable.sum() < MIN_RECORDS_FOR_TRUST:
@@ -188,10 +195,10 @@ def _trust(abeam: Abeam, excess: Floats, by_flow: Floats, ordinary: Flags) -> fl
 def _part_widths(
     in_crop: _InCrop, driving: _Driving, usual: Floats, expected: Floats
 ) -> tuple[Flags, Floats]:
-    """Where a narrow pass explains track and flow better than an ordinary one, and each share.
+    """Find the part-width passes, and each record's share of the header in the crop.
 
-    A narrow pass has any width with equal chance, and its flow matches its track. An ordinary
-    pass has the usual width and flow. The two are compared by their likelihoods.
+    A part-width pass has any width with equal chance, and its flow matches its track. An ordinary
+    pass has the usual width and flow. The likelier of the two explanations wins.
     """
     logged, by_track, by_flow = in_crop
     error = driving.position_error

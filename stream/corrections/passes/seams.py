@@ -13,35 +13,35 @@ from ..windows import running_mean
 from .abeam import Abeam
 
 SMOOTHING_M = 8.0
-"""Yields are averaged this far along a pass first, since neighbours are not exactly abeam."""
+"""Yields are first averaged this far along a pass, since neighbours are not exactly abeam."""
 LEAST_YIELD = 0.2
-"""Of the typical yield. Below it a ratio is mostly noise."""
+"""Yields under this share of the typical yield are not compared: their ratios are mostly noise."""
 MIN_SEAM_M = 30.0
-"""A shorter seam is a corner or a pass's end."""
+"""The shortest seam that is used. A shorter one is a corner or a pass's end."""
 DEPTH = 3
-"""Seams to each side that are measured too. Further ones say little of this one."""
+"""The field's slope at a seam is taken from this many further seams to each side."""
 CLIP = 0.12
-"""A step is the mean of its records' steps, clipped this far about their median."""
+"""A seam's step is the mean of its records' steps, each clipped to this far from their median."""
 MAX_RECORDS = 100_000
-"""A larger log is sampled evenly: more add no precision that matters."""
+"""A larger log is sampled evenly, since more records add no precision that matters."""
 MAX_SLOPE = 0.15
 """A larger step beside the seam is a treated strip's edge, and not the field's own slope."""
 
 
 class Seams(NamedTuple):
-    """One entry per seam."""
+    """The seams of a field. Each array has a row per seam."""
 
     sensors: Indices
-    """Two columns: the sensors of the two passes, the lower number first."""
+    """The sensors of the two passes, in two columns, with the lower number first."""
     passes: Indices
-    """Two columns, in the same order."""
+    """The numbers of the two passes, in the same order."""
     step: Floats
     """The usual ln(yield of the first pass / yield of the second)."""
     slopes: Floats
-    """A column for the next seams outward, one for those after, and so on: the mean of the two
-    sides' steps, each taken as 0 where it is unknown or changes sensor."""
+    """The steps on the seams further out, with a column per depth. Each is the mean of the two
+    sides, where a step counts as 0 if it is unknown or lies between two sensors."""
     edges: Floats
-    """Two columns: the steps on the next seam to each side, where they are too large for slopes."""
+    """The step on the next seam to each side if it is too large for a slope, and otherwise 0."""
     length_m: Floats
 
 
@@ -53,8 +53,11 @@ def measure_seams(
     sensor: Indices | None = None,
     treatment: Floats | None = None,
 ) -> Seams:
-    """`relative_yield` is over the typical, and NaN for a removed record. Records that are known
-    to have different treatments are not compared."""
+    """Find the seams, and measure the step in yield across each.
+
+    `relative_yield` is over the typical yield, and NaN for a removed record. Records that are known
+    to have different treatments are not compared.
+    """
     kept = np.isfinite(relative_yield)
     smooth = running_mean(track.along_m, relative_yield, SMOOTHING_M, kept)
     log_yield = np.log(np.where(kept & (smooth > LEAST_YIELD), smooth, np.nan))

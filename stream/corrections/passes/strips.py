@@ -1,7 +1,8 @@
 """The strips of ground that the headers passed over, and where each header's line crosses them.
 
 The line of a header, extended to both sides, crosses the adjoining passes and any pass that it
-overlaps. The crossings are found once; `abeam.py` reads them.
+overlaps. The crossings are found once; `abeam.py` reads them. A *strip* is the
+ground under one record's header, or under a few short records' together.
 """
 
 from collections.abc import Callable, Sequence
@@ -21,24 +22,25 @@ MIN_STRIP_M = 2.0
 PARALLEL_COSINE = 0.9
 """Passes within 26° of each other count as parallel, which allows for curves."""
 REACH_HEADERS = 2.3
-"""How far the line extends: far enough to reach across one missing pass."""
+"""A header's line extends this many headers to each side, to reach across one missing pass."""
 _LEAST_LENGTH_M = 0.05
-"""A shorter strip is a standing machine's wandering position, and cuts nothing."""
+"""The shortest strip that cuts anything. A shorter one is a standing machine's jitter."""
 _BATCH_LINES = 3_000
-"""Lines drawn at a time: the working arrays then fit the processor's cache, and the box."""
+"""Lines are drawn this many at a time, so that the working arrays fit the processor's cache."""
 
 
 class CrossedLines(NamedTuple):
-    """The crossings of some header lines: an entry for each strip that lies on one of them.
+    """A batch of header lines, with an entry for each strip that crosses one of them.
 
-    They are the largest thing that a field holds in memory, so they have 32 bits.
+    These are the largest arrays that a field holds in memory, so they have 32 bits.
     """
 
     strips: Indices
-    """The strips whose lines these are."""
+    """The strip that each line belongs to."""
     line: Indices
-    """A place in `strips`."""
+    """For each crossing, the index of its line in `strips`."""
     other: Indices
+    """For each crossing, the strip that is crossed."""
     right_m: Floats
     left_m: Floats
     """Where the line enters and leaves the other strip, in metres to the left of the antenna."""
@@ -49,7 +51,7 @@ class CrossedLines(NamedTuple):
         return (self.right_m + self.left_m) / 2
 
     def of_lines(self, chosen: Flags) -> "CrossedLines":
-        """The crossings of some of its lines."""
+        """Keep only the chosen lines and their crossings."""
         if chosen.all():
             return self
         entries = np.flatnonzero(chosen.take(self.line))
@@ -60,7 +62,7 @@ class CrossedLines(NamedTuple):
 
     @classmethod
     def joined(cls, parts: Sequence["CrossedLines"]) -> "CrossedLines":
-        """With full-size numbers, which numpy would otherwise convert at each use."""
+        """Join batches into one, with full-size indices that numpy need not convert at each use."""
         starts = np.cumsum([0, *(len(part.strips) for part in parts)])
         parts = [
             part._replace(line=part.line + start, other=part.other.astype(np.intp))
@@ -70,10 +72,12 @@ class CrossedLines(NamedTuple):
 
 
 class Crossings(NamedTuple):
+    """All the crossings of a field."""
+
     strip: Indices
-    """Per record of the track."""
+    """The strip that each record of the track belongs to."""
     middle: Indices
-    """Per strip, the record in its middle."""
+    """The record in the middle of each strip."""
     batches: list[CrossedLines]
 
     def visit(

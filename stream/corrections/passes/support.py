@@ -18,24 +18,26 @@ from ..windows import median_of, running_median, window
 AGREEMENT_SD, LEAST_TOLERANCE = 3.5, 0.25
 """Two yields agree within this many times a record's noise, and always within this share."""
 STRIP_M = 30.0
-"""A pass that holds its yield this far to both sides is cutting a real strip..."""
+"""A pass that holds its yield this far to both sides of a record is cutting a real strip."""
 STRIP_RATIO = 2.0
-"""...unless it differs from the adjoining passes by more than any treatment would."""
+"""No treatment makes a strip differ from the adjoining passes by more than this factor."""
 HIGH_RUN = 1.5
-"""A stretch this far above both the field and the passes beside it needs more to confirm it..."""
+"""A stretch is suspect at this many times both the field's yield and the adjoining passes'."""
 HIGH_RUN_M = 100.0
-"""...namely this length. A slug of crop, or grain from a wider swath, is through sooner."""
+"""A suspect stretch is kept from this length on. A slug of crop passes through sooner."""
 
 
 class Support(NamedTuple):
-    """Per record of the track."""
+    """What its surroundings say of each record of the track."""
 
     confirmed: Flags
+    """Whether an adjoining pass, or a long stretch of its own, has a similar yield."""
     spikes: Removed
     """Readings that leap from their own pass, and short high runs with nothing like them beside."""
 
 
 def find_support(corrected: Corrected, kept: Flags) -> Support:
+    """Compare each record with its own pass and with the adjoining ones."""
     track, values, typical_kg_ha = corrected.track, corrected.yield_kg_ha, corrected.typical_kg_ha
     tolerance = max(AGREEMENT_SD * record_noise(values, kept), LEAST_TOLERANCE)
 

@@ -25,13 +25,13 @@ from .abeam import look_abeam
 from .strips import REACH_HEADERS, CrossedLines, find_crossings
 
 PROBE_WIDTH_M = 10.0
-"""Passes are looked for as if the header were this wide: from 3 m to 23 m away."""
+"""Passes are looked for as if the header were this wide, which finds those 3 to 23 m away."""
 PROBE_LINES = 1_200
-"""Places at which the spacing is measured. More add no precision that matters."""
+"""The spacing is measured at this many places. More add no precision that matters."""
 SPANNED = 3
 """The most passes to each side that the spacing is measured across."""
 REGULAR = 0.08
-"""Spacings that vary by less than this share are driven true and logged true."""
+"""If the spacings vary by less than this share, steering and positions are both accurate."""
 STEADY_WIDTH = 0.005
 """A width that follows from the flow varies by less than this share: only by rounding."""
 NEAR_SPACING = (0.95, 1.2)
@@ -39,16 +39,16 @@ NEAR_SPACING = (0.95, 1.2)
 
 
 class Widths(NamedTuple):
-    """Arrays are per record of the track."""
+    """The widths of a field. Arrays have an entry per record of the track."""
 
     logged_m: Floats
     """The width that the monitor computed its yield with."""
     full_m: Floats
-    """The whole header."""
+    """The width of the whole header."""
     from_spacing: bool
-    """The full width is the spacing, since nothing else tells it."""
+    """Whether the full width was taken from the passes' spacing, for want of anything else."""
     confirmed_by_flow: bool
-    """The logged yield is the logged flow over the speed and `logged_m`."""
+    """Whether the logged yield equals the logged flow over the speed and `logged_m`."""
     thresholds: Thresholds
     warnings: tuple[str, ...]
 
@@ -178,6 +178,7 @@ def _outward_m(batch: CrossedLines) -> Floats:
 
 
 def _share_of_flow(track: Track, log: Log, width_m: Floats, among: Flags) -> float:
+    """Yield × speed × width over the logged flow, on a sample of records; NaN without a flow."""
     rows = np.flatnonzero(among)[:: len(track) // PROBE_LINES + 1]
     yield_kg_ha, flow_kg_s = (
         each[track.record[rows]] for each in (log.yield_kg_ha, log["flow_kg_s"])

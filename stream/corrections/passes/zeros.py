@@ -19,23 +19,26 @@ from .strips import Crossings
 from .widths import Widths
 
 EMPTY = 0.06
-"""Of the typical yield. An empty machine's sensor reads less, from vibration and stray grain."""
+"""A machine is empty below this share of the typical yield, which vibration alone can give."""
 DROPOUT_M = 4.0
-"""The reach of the median that tells a sensor's brief dropout from ground without grain."""
+"""A median over this reach tells a sensor's brief dropout from ground without grain."""
 OVERRUN_M = (14.0, 35.0)
-"""How far a machine runs past the crop with the header down. Up to the first distance is always
-taken for such an overrun, and beyond the second never; between them, the log's habit decides."""
+"""A machine may run past the crop with its header down. An empty stretch up to the first length is
+always taken for such an overrun, and one beyond the second never. Between them, the driver's habit
+decides."""
 STRAIGHT_COSINE = 0.95
-"""A stretch whose heading changes by under 18° is no turn."""
+"""A stretch is straight if its heading changes by under 18°, the angle with this cosine."""
 LONG_PASS_M, MIN_PASSES = 40.0, 10
-"""The habit is learnt from the ends of full passes, if there are more than this many."""
+"""The usual overrun is learnt from passes this long, if there are more than `MIN_PASSES`."""
 SAME_PATCH_M = 5.0
-"""Along the adjoining pass: half a pixel."""
+"""Empty records on adjoining passes belong to one patch if they lie within this of abeam."""
 
 
 class Zeros(NamedTuple):
+    """The verdict on the records without grain."""
+
     cutting: Flags
-    """Per record of the track: the header was in the crop, a failed one included."""
+    """Whether each record's header was in the crop, which may be a failed one."""
     removed: Removed
 
 

@@ -12,24 +12,26 @@ from ..windows import median_of, running_mean
 YEAR_2001_S = 978_307_200
 """An earlier time is a monitor's own count of seconds, or a clock that was reset."""
 MAX_INTERVAL_S = 30.0
-"""No monitor logs more slowly. Stamps further apart are rounded, or are only dates."""
+"""The slowest logging interval. Time stamps further apart are rounded, or are only dates."""
 MAX_TICK_S = 60.0
 """The coarsest rounding of a clock that still tells the logging rate: whole minutes."""
 
 
 class Clock(NamedTuple):
+    """The timing of one machine's records."""
+
     interval_s: Floats
-    """Since the record before."""
+    """The time since the record before."""
     gap: Flags
-    """Logging had paused before this record."""
+    """Whether logging had paused before this record."""
     when_s: Floats
-    """Orders the records, also between machines if they know the date."""
+    """A time that orders the records, also between machines if their clocks know the date."""
     assumed: bool
-    """The log has no time and no speed, so a steady rate was assumed."""
+    """Whether a steady rate was assumed, because the log has no time and no speed."""
 
 
 def read_clock(log: Log, records: Indices, step_m: Floats) -> Clock:
-    """From time stamps, the logged interval, the speed or the steps: the first that is there."""
+    """Time the records by the logged interval, or else the time stamps, the speed or the steps."""
     time_s, logged_s = log["time_s"][records], log["interval_s"][records]
     stamped_s = np.diff(time_s, prepend=np.nan)
     tick_s = _tick_s(stamped_s)
@@ -71,9 +73,10 @@ def _tick_s(stamped_s: Floats) -> float:
 
 
 def _unrounded(stamped_s: Floats, step_m: Floats, known: Flags, usual_s: float) -> Floats:
-    """Stamps rounded to the second, or to a spreadsheet's 0.864 s, make a steady log look uneven.
+    """The intervals, evened out if the time stamps were merely rounded.
 
-    The steps on the ground tell: they stay even where only the stamps vary.
+    Stamps rounded to the second, or to a spreadsheet's 0.864 s, make a steady log look uneven. The
+    steps on the ground tell the two apart: they stay even where only the stamps vary.
     """
     as_stamped_s = np.maximum(np.where(known, stamped_s, usual_s), 1e-3)
     odd = known & (np.abs(stamped_s - usual_s) > 0.2 * usual_s)

@@ -8,9 +8,9 @@ from ..windows import running_median
 SLACK_M = 3.0
 """A receiver without corrections can wander this far from one fix to the next."""
 MAX_JUMP_S = 30.0
-"""Reflections and lost corrections last seconds. After longer, the machine may really be there."""
+"""The longest jump. Reflections and lost corrections last seconds, so a longer one may be real."""
 MAX_LEAPS = 6
-"""Within one excursion. Bounds the search."""
+"""The most leaps that one jump may consist of, which bounds the search."""
 
 
 def steps_m(points_m: Floats) -> Floats:
@@ -28,7 +28,7 @@ def expected_steps_m(step_m: Floats, interval_s: Floats, logged_m: Floats) -> Fl
 
 
 def too_far(step_m: Floats, expected_m: Floats) -> Flags:
-    """More than a machine can speed up by within one record."""
+    """Whether each step is longer than any acceleration within one record could explain."""
     return step_m > 1.5 * expected_m + SLACK_M
 
 

@@ -13,9 +13,9 @@ from ...grid import PIXEL_M, Grid
 from ..windows import changes, median_of, stretch_ends
 
 U_TURN_M = 20.0
-"""A turn into the next pass is over within this distance, to either side of any part of it."""
+"""A U-turn is recognised from the headings this far before and after a record."""
 SCRAMBLED = 0.1
-"""When this share of the steps are leaps, the records are not in the order driven."""
+"""If this share of the steps are leaps, the records are not in the order driven."""
 
 
 @dataclass(frozen=True)
@@ -23,25 +23,28 @@ class Track:
     """All machines' records, one machine after another, each in the order driven."""
 
     record: Indices
-    """The record's place in the log."""
+    """Each record's index in the log."""
     machine: Indices
     starts_run: Flags
-    """A run is logged without a pause."""
+    """Whether the record begins a run, which is a stretch logged without a pause."""
     jumped: Flags
+    """Whether the position leapt off the track, and was replaced."""
     assumed_rate: Flags
+    """Whether the logging rate had to be assumed, for want of a clock and a speed."""
     when_s: Floats
-    """Tells which of two records was cut first."""
+    """A time that orders the records, also between machines."""
     interval_s: Floats
     speed_m_s: Floats
     header_down: Flags
     points_m: Floats
-    """Smoothed, with jumps mended."""
+    """The positions after jumps were mended and jitter was smoothed."""
     ahead: Floats
-    """The unit vector of travel."""
+    """The unit vector in the direction of travel."""
     turn_deg_m: Floats
     time_s: Floats
+    """The time driven. It rises through the whole track, with a gap between runs."""
     along_m: Floats
-    """Like `time_s`, it rises through the whole track, with a gap between runs."""
+    """The distance driven. It rises through the whole track, with a gap between runs."""
 
     def __len__(self) -> int:
         return len(self.record)
@@ -52,22 +55,23 @@ class Track:
 
     @property
     def place_m(self) -> Planar:
-        """`points_m` as complex numbers, east + i north, which makes rotations products."""
+        """The positions as complex numbers, east + i north, so that a product is a rotation."""
         return self.points_m.view(complex)[:, 0]
 
     @property
     def heading(self) -> Planar:
-        """`ahead` as complex numbers."""
+        """The directions of travel as complex numbers."""
         return self.ahead.view(complex)[:, 0]
 
     @cached_property
     def followed(self) -> Flags:
-        """The record is part of a run long enough to give a heading and a speed."""
+        """Whether each record is part of a run long enough to give a heading and a speed."""
         first, last = stretch_ends(self.starts_run)
         return last - first >= 2
 
     @cached_property
     def in_order(self) -> bool:
+        """Whether the records follow the way that was driven."""
         return bool(self.starts_run.mean() < SCRAMBLED)
 
     def passes(self, cutting: Flags, turning: Flags) -> Indices:
@@ -79,7 +83,7 @@ class Track:
         return np.where(self.followed, np.cumsum(starts), 0)
 
     def turning_back(self, turning: Flags) -> Flags:
-        """The turning records that are part of a turn into the next pass, and no mere corner."""
+        """Which turning records are part of a U-turn into the next pass, rather than a corner."""
         first, last = stretch_ends(self.starts_run)
         rows = np.flatnonzero(turning)
         before, after = (
@@ -93,21 +97,21 @@ class Track:
         return back
 
     def grid(self, margin_m: float = PIXEL_M) -> Grid:
-        """Pixels that cover the track."""
+        """The grid of pixels that covers the track, with a margin."""
         (west, east), (south, north) = ((each.min(), each.max()) for each in self.points_m.T)
         return Grid.around(0, west - margin_m, south - margin_m, east + margin_m, north + margin_m)
 
     def pixels(self) -> tuple[Grid, Indices]:
-        """That grid and each record's pixel, for comparing records that lie close together."""
+        """The track's grid and each record's pixel, for comparing records that lie close."""
         grid = self.grid()
         return grid, grid.pixel_of(*self.points_m.T)
 
     def machine_medians(self, values: Floats, among: Flags, default: float = np.nan) -> Floats:
-        """By machine number, the median of its chosen values."""
+        """The median of each machine's chosen values, indexed by machine."""
         edges = np.searchsorted(self.machine, np.arange(self.machine[-1]), "right")
         parts = np.split(np.where(among, values, np.nan), edges)
         return np.array([median_of(part, default) for part in parts])
 
     def by_machine(self, values: Floats, among: Flags, default: float = np.nan) -> Floats:
-        """For each record, its machine's median of the chosen values."""
+        """For each record, the median of its machine's chosen values."""
         return self.machine_medians(values, among, default)[self.machine]

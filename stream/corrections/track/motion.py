@@ -19,22 +19,25 @@ from ..windows import median_of, near, running_mean, spread_of
 from .model import Track
 
 HALT_S, HALT_M = 30.0, 3.0
-"""A machine that moves less than this in this time is parked. Position error wanders less."""
+"""A machine is parked if it moves less than `HALT_M` in `HALT_S`. Position error wanders less."""
 MOVING_M_S = 0.1
-"""A standing machine's speed sensor or position noise reads less."""
+"""The speed above which a machine is moving. Noise at a standstill reads less."""
 CREEPING = 0.4
-"""Of the usual speed. Below it, a small error in the speed is a large one in the yield."""
+"""A machine creeps below this share of its usual speed, where speed errors spoil the yield."""
 SETTLING_S = 3.0
 """The flow needs about this long to follow a change."""
 LEAST_SPEED_CHANGE_PCT = 30.0
-"""Within `SETTLING_S`. Drivers make smaller changes all the time, and the flow follows them."""
+"""Changes of speed under this, within `SETTLING_S`, are always kept: the flow follows them."""
 LEAST_TURN_DEG_M = 3.0
-"""A circle of 19 m radius: a wide header's inner end then moves at half the speed of its outer."""
+"""Curves gentler than this are always kept. It is a circle of 19 m radius, on which a wide header's
+inner end moves at half the speed of its outer end."""
 NOISE_MULTIPLE = 5
 """A limit lies this many standard deviations out, so that noisy positions alone remove little."""
 
 
 class Motion(NamedTuple):
+    """The records that unsteady motion removes, and the limits that were used."""
+
     removed: Removed
     thresholds: Thresholds
 
@@ -44,7 +47,7 @@ class Motion(NamedTuple):
 
 
 def parked(log: Log, among: Flags) -> Flags:
-    """The middle of long halts. Left in the track, hours of them would pass for the usual."""
+    """Mark the middle of long halts, which would otherwise distort what counts as usual."""
     spell = log["time_s"] // HALT_S
     among = among & np.isfinite(spell)
     spell = np.unique(log.machine[among] * 2.0**40 + spell[among], return_inverse=True)[1]
@@ -77,9 +80,10 @@ def after_unlogged_turn(points_m: Floats) -> Flags:
 
 
 def judge_motion(track: Track, with_grain: Flags, settings: CorrectionSettings) -> Motion:
-    """The limits are learnt from the records `with_grain`, unless the settings fix them.
+    """Find the stops, turns, sharp changes of speed and road travel.
 
-    The change of speed is 100 |v after − v before| / v, in percent, over `SETTLING_S` each side.
+    The limits are learnt from the records `with_grain`, unless the settings fix them. The change of
+    speed is 100 |v after − v before| / v, in percent, over `SETTLING_S` to each side.
     """
     followed, speed_m_s = track.followed, track.speed_m_s
     working = with_grain & followed & (speed_m_s > MOVING_M_S)

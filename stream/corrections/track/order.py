@@ -11,11 +11,11 @@ from ..log import Log
 from ..windows import median_of, near, slice_medians
 
 _LEAP_M = 25.0
-"""No harvester cuts this far between two records."""
+"""A step longer than this is a leap: no harvester cuts so far between two records."""
 _LENGTH_MARGIN = 0.02
 """Two orders whose tracks differ in length by less than this share are as good as each other."""
 _MIN_MISPLACED = 10
-"""Fewer rows off the track are taken for jumps of the position."""
+"""The fewest rows off the track that count as misplaced. Fewer are jumps of the position."""
 _MOST_LEAPS = 0.3
 """With a larger share of leaps, the rows are shuffled and there is no track to restore."""
 _MEDIAN_ROWS = 15

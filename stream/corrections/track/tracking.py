@@ -17,9 +17,9 @@ from .motion import after_unlogged_turn
 from .order import with_track_restored
 
 APART = 200.0
-"""Seconds and metres put between runs, so that no window spans two."""
+"""This many seconds and metres are put between runs, so that no window spans two."""
 SMOOTHING_S = 1.5
-"""Positions are averaged this far each way: it removes jitter, and hardly cuts a corner."""
+"""Positions are averaged this long each way, which removes jitter and hardly cuts a corner."""
 MIN_CHORD_M, MAX_CHORD_M = 4.0, 10.0
 """A heading is measured over a chord that is long against the position noise, but within a turn."""
 MAX_STEP_M, MAX_SPEED_M_S = 20.0, 40.0
@@ -27,6 +27,7 @@ MAX_STEP_M, MAX_SPEED_M_S = 20.0, 40.0
 
 
 def build_track(log: Log, usable: Flags, mend_jumps: bool = True) -> Track:
+    """Put each machine's `usable` records in the order driven, and work out their motion."""
     numbers = log.machine
     by_machine = np.flatnonzero(usable)[np.argsort(numbers[usable], kind="stable")]
     groups = np.split(by_machine, np.flatnonzero(changes(numbers[by_machine]))[1:])
@@ -45,7 +46,10 @@ def build_track(log: Log, usable: Flags, mend_jumps: bool = True) -> Track:
 
 
 def _scattered(log: Log, track: Track) -> Track:
-    """Lone records, all alike, in an order that the ground decides and the file does not."""
+    """Make a track of isolated records, for a log whose order says nothing of the driving.
+
+    They are sorted by position, so that every order of the rows gives the same map.
+    """
     x_m, y_m = log.x_m[track.record], log.y_m[track.record]
     # Rising yields on one spot would pass for a sensor without noise.
     shuffle = log.yield_kg_ha[track.record] * np.pi % 1
@@ -71,10 +75,12 @@ def _scattered(log: Log, track: Track) -> Track:
 
 
 def _rising(steps: Floats, starts_run: Flags) -> Floats:
+    """Add up the steps, with a gap of `APART` before each run."""
     return np.cumsum(steps + APART * starts_run)
 
 
 def _machine_track(log: Log, records: Indices, mend_jumps: bool) -> Track:
+    """Build the track of one machine, from its records in the order driven."""
     points_m = np.column_stack([log.x_m[records], log.y_m[records]])
     step_m = steps_m(points_m)
     clock = read_clock(log, records, step_m)
@@ -130,7 +136,7 @@ def _machine_track(log: Log, records: Indices, mend_jumps: bool) -> Track:
 
 
 def _logged_speed_m_s(log: Log, records: Indices, interval_s: Floats, step_m: Floats) -> Floats:
-    """The speed that the monitor computed its yield with, if the positions agree with it."""
+    """The speed that the monitor computed its yield with; NaN if the positions contradict it."""
     stride = max(1, round(2 / median_of(interval_s)))
     x_m, y_m = log.x_m[records][::stride], log.y_m[records][::stride]
     stepped_m_s = median_of(np.hypot(np.diff(x_m), np.diff(y_m)), 0.0) / stride
@@ -147,18 +153,18 @@ def _logged_speed_m_s(log: Log, records: Indices, interval_s: Floats, step_m: Fl
 
 
 def _position_noise_m(points_m: Floats) -> float:
-    """The third differences of independent errors have 20 times their variance."""
+    """The jitter of the positions, whose third differences have 20 times its variance."""
     return spread_of(np.diff(points_m, 3, axis=0).ravel(), 0.0) / 20**0.5
 
 
 def _header_down(log: Log, records: Indices) -> Flags:
-    """A switch that says "up" for most of the grain is broken, and is ignored."""
+    """Whether the header was down. A switch that says "up" for most of the grain is ignored."""
     down, flowing = log["header_down"][records] != 0, log.yield_kg_ha[records] > 0
     return down | ((flowing & down).sum() < 0.3 * flowing.sum())
 
 
 def _smoothed(points_m: Floats, time_s: Floats, starts_run: Flags) -> Floats:
-    """The window narrows evenly towards a run's ends, so that they are not pulled in."""
+    """Average the positions, in a window that narrows toward a run's ends to keep them in place."""
     first, last = stretch_ends(starts_run)
     reach_s = np.minimum(SMOOTHING_S, np.minimum(time_s - time_s[first], time_s[last] - time_s))
     slices = window(time_s, time_s, reach_s + 1e-6)

@@ -229,7 +229,6 @@ def test_records_outside_every_boundary(maps):
     assert len(maps.fields) == 2 and all(is_right(each, AREA_HA / 2) for each in maps.fields)
 
 
-@pytest.mark.xfail(reason="the new export joins the rounded one")
 def test_rounded_positions(maps):
     maps.warns("rounded to 4 decimals", maps.write(plain(), decimals=4))
     assert is_right(maps.mended(maps.write(plain(), decimals=6))) and len(maps.fields) == 1
@@ -345,7 +344,6 @@ def test_a_total_that_fits_two_years(maps):
     assert {f["year"]: bool(f["weighed"]) for f in maps.fields} == {2023: True, 2024: False}
 
 
-@pytest.mark.xfail(reason="the unmatched loads of the first file stay")
 def test_loads_that_the_log_does_not_name(maps):
     path = maps.write(plain().assign(field="North"))
     rows = "field,load,mass_kg\nNorth,1,12000\nNorth,2,12000\n"
