@@ -10,7 +10,7 @@ from ...stream.corrections.passes.footprints import LEAST_SHARE, cover, cut_shar
 from ...stream.corrections.passes.seams import measure_seams
 from ...stream.corrections.settings import Thresholds
 from ...stream.corrections.windows import changes
-from ...stream.grid import PIXEL_HA, PIXEL_M, Grid, grown, shifted_copies
+from ...stream.grid import PIXEL_HA, PIXEL_M, Grid, shifted_copies
 from ...stream.threads import side_by_side
 from ..model.grid import YieldMap
 from .blocks import Blocks, error_scale, make_blocks
@@ -180,7 +180,7 @@ def _unmodelled_variance(
     of_place = (PLACE_ERROR_M * correlated) ** 2 * squared_slope
     # A poor edge may be real, or the header may have hung over the edge of the crop.
     shortfall = np.maximum(POOR_EDGE * _around(around.max(axis=0)).max(axis=0) - values, 0)
-    of_overhang = np.where(grown(np.isnan(values)), shortfall**2, 0.0)
+    of_overhang = np.where(np.isnan(shifted_copies(values, np.nan)).any(axis=0), shortfall**2, 0.0)
     return of_gain + of_edges + of_place + of_overhang + _delay_variance(corrected, ground, values)
 
 

@@ -8,10 +8,16 @@ from ...arrays import Floats, Indices, Planar, ranges
 from ...threads import in_threads
 
 _BAND_M, _CELL_M = 8.0, 1.0
+<<<<<<< ours
 """The size of the index's cells. Narrower bands need more look-ups, and wider ones return more
 unwanted points."""
 _MAX_CELLS = 2_000_000
 """The most cells in one table. A larger field gets longer cells."""
+=======
+"""Narrower bands mean more look-ups, and wider ones more points that are not wanted."""
+_MAX_CELLS, _CELLS_PER_POINT = 2_000_000, 16
+"""The most cells in a table. Larger or sparser ground gets longer cells."""
+>>>>>>> theirs
 _MAX_IN_BAND = 400
 """The most points taken from one band, which bounds the work where a machine shunted."""
 
@@ -27,7 +33,8 @@ class LineIndex:
         self._origin = complex(points.real.min(), points.imag.min())
         east_m, north_m = (points[chosen] - self._origin).real, (points[chosen] - self._origin).imag
         self._size_m = np.array([np.ptp(points.real), np.ptp(points.imag)]) + _BAND_M
-        self._cell_m = max(_CELL_M, self._size_m.prod() / _BAND_M / _MAX_CELLS)
+        cells = min(_CELLS_PER_POINT * len(points), _MAX_CELLS)
+        self._cell_m = max(_CELL_M, self._size_m.prod() / _BAND_M / cells)
         self._cells = (self._size_m / self._cell_m).astype(np.intp) + 1
         self._bands = (self._size_m[::-1] / _BAND_M).astype(np.intp) + 1
         self._start = np.array([0, self._cells[0] * self._bands[0]])
