@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, cast
 
 from ..flags.screening import has_fix
 from ..geo import offsets_m, to_metres
-from ..inputs.columns.units import EARLIEST_S
+from ..limits import EARLIEST_S
 from ..record import Record
 
 _MOST_MACHINES = 16

@@ -13,7 +13,7 @@ from ..corrections.track.order import shortest_order
 from ..corrections.windows import median_of
 from ..flags.screening import has_fix
 from ..geo import offsets_m
-from ..inputs.columns.units import EARLIEST_S
+from ..limits import EARLIEST_S
 from ..record import Record
 
 _BATCH = 4096

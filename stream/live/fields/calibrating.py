@@ -11,8 +11,8 @@ from ...arrays import Floats
 from ...corrections.gains.calibration import MeasuredLoad, SeamRatio, SensorDay, SensorGain, fit
 from ...corrections.gains.calibration_loads import Load, basis_moisture_pct, cut_grain
 from ...geo import to_metres
-from ...inputs.columns.units import DAY_S, EARLIEST_S, LATEST_S
 from ...journal.statements import MarkedLoad
+from ...limits import DAY_S, EARLIEST_S, LATEST_S
 from .drawing import FieldMap
 from .estimates import Estimates, LoadPart
 from .rows import BASES, Rows

@@ -15,19 +15,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...arrays import Flags, Floats, Indices, ranges
+from ...arrays import Floats, Indices, ranges
 from ...corrections.gains.levelling import MAX_DAYS, NIGHT_S
 from ...corrections.passes.widths import NARROWEST_HEADER_M
 from ...fields.lattice import sorted_cells
 from ...fields.stated import full_width_m
-from ...geo import utm_epsg
+from ...geo import offsets_m, utm_epsg
 from .rows import BLOCK_RECORDS, Track
 from .store import TRACK, Block, Store, TrackTally
 
 _MOST_RECORDS = 60_000
 """Bounds a piece of a fast log, before its records are averaged."""
-_CORE_SHARE = 0.65
-"""A core fills this share of the largest piece, which leaves room for its margin."""
+_BATCH_PIECES = 2.6
+"""Blocks are taken in the order driven, in batches the size of this many pieces. Only the last
+batch is cut anew as the field grows."""
+_FILL = 0.92
+"""Pieces are planned this full, since their margins differ."""
 _MARGIN_S = 45.0
 """The margin along the track covers the longest flow delay and the longest ramp of a pass."""
 _WIDE_HEADER_M = 15.0
@@ -152,22 +155,32 @@ class Layout:
             blocks = [self.blocks[at] for at in chosen]
             return FieldPiece(blocks, {self.blocks[at].id for at in core}, strides[chosen].tolist())
 
+        def total(core: Indices) -> float:
+            return cost[self._with_margin(core, disc_m)].sum()
+
+        def split(core: Indices, whole: float) -> list[Indices]:
+            """Cuts along the passes or across them, whichever adds less margin."""
+            plans = []
+            for order in core, self._lengthwise(core):
+                added = max(sum(map(total, np.array_split(order, 2))) - whole, 0)
+                room = max(_FILL * size.most - added, size.most / 8)
+                count = min(max(math.ceil((whole - added) / room), 2), len(core))
+                plans.append(((count - 1) * added, count, order))
+            _, count, order = min(plans, key=lambda plan: plan[0])
+            return [part[np.argsort(self._rank[part])] for part in np.array_split(order, count)]
+
         def with_margins(core: Indices) -> Iterator[FieldPiece]:
             chosen = self._with_margin(core, disc_m)
-            if (
-                cost[chosen].sum() > size.most
-                and cost[core].sum() > size.most / 4
-                and core[1:].size
-            ):
-                for half in np.array_split(core, 2):
-                    yield from with_margins(half)
+            whole = cost[chosen].sum()
+            if whole > size.most and cost[core].sum() > size.most / 4 and len(core) > 1:
+                for part in split(core, whole):
+                    yield from with_margins(part)
                 return
-            if (lacking := size.least - cost[chosen].sum()) > 0:
+            if (lacking := size.least - whole) > 0:
                 # A small piece is filled up with the blocks that were driven nearest in time.
                 rest = self._driven[~np.isin(self._driven, chosen)]
-                rest = rest[
-                    np.argsort(np.abs(self._rank[rest] - self._rank[core[-1]]), stable=True)
-                ]
+                apart = np.abs(self._rank[rest] - self._rank[core[-1]])
+                rest = rest[np.argsort(apart, stable=True)]
                 chosen = np.append(chosen, rest[np.cumsum(cost[rest]) <= lacking])
             fitting = np.count_nonzero(np.cumsum(cost[chosen]) <= size.most)
             yield piece_of(core, chosen[: max(fitting, len(core))])
@@ -179,7 +192,7 @@ class Layout:
             return
         # By readings, so that the turns and road travel that a field may hold move no cut.
         filled = np.cumsum((cost * [block.readings / block.size for block in self.blocks])[wanted])
-        cuts = np.flatnonzero(np.diff(filled // (_CORE_SHARE * size.most))) + 1
+        cuts = np.flatnonzero(np.diff(filled // (_BATCH_PIECES * size.most))) + 1
         for core in np.split(wanted, cuts):
             yield from with_margins(core)
 
@@ -204,11 +217,23 @@ class Layout:
     def _rank(self) -> Indices:
         return np.argsort(self._driven)
 
+    def _lengthwise(self, places: Indices) -> Indices:
+        """Sorts blocks along the longest axis of their ground."""
+        lon, lat = np.array([(self.blocks[at].lon, self.blocks[at].lat) for at in places]).T
+        east_m, north_m = offsets_m(lon, lat, lon[0], lat[0])
+        offset = east_m - east_m.mean() + 1j * (north_m - north_m.mean())
+        axis = np.exp(0.5j * np.angle(np.sum(offset**2)))
+        return places[np.argsort((offset / axis).real, stable=True)]
+
+    @cached_property
+    def _block_cells(self) -> list[bytes]:
+        stored = self._store.cells(self._field)
+        return [stored[block.id] for block in self.blocks]
+
     @cached_property
     def _cells(self) -> tuple[np.ndarray, Indices, Indices]:
         """All blocks' cells in rising order, the place of each one's block, and counts by block."""
-        stored = self._store.cells(self._field)
-        own = [stored[block.id] for block in self.blocks]
+        own = self._block_cells
         cells, counts = np.frombuffer(b"".join(own), np.int64), np.array(list(map(len, own))) // 8
         order = np.argsort(cells)
         return cells[order], np.repeat(np.arange(len(own)), counts)[order], counts
@@ -218,9 +243,9 @@ class Layout:
         width_m = max((each for each in self.headers_m.values() if each > 0), default=0)
         width_m = width_m if width_m >= NARROWEST_HEADER_M else _WIDE_HEADER_M
         cells, owner, counts = self._cells
-        in_core: Flags = np.bincount(core, minlength=len(self.blocks)) > 0
+        own = np.frombuffer(b"".join(self._block_cells[at] for at in core), np.int64)
         reach = max(math.ceil((disc_m or width_m) / TRACK.size_m - 0.1), 1)
-        near = sorted_cells(TRACK.neighbours(sorted_cells(cells[in_core[owner]]), reach))
+        near = sorted_cells(TRACK.neighbours(sorted_cells(own), reach))
         first, end = cells.searchsorted(near), cells.searchsorted(near, "right")
         need = np.bincount(owner[ranges(first, end - first)[1]], minlength=len(counts))
         need = need / np.maximum(counts, 1)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ...arrays import Flags
 from ...fields.naming import field_name
-from ...inputs.columns.units import DAY_S, EARLIEST_S, LATEST_S
+from ...limits import DAY_S, EARLIEST_S, LATEST_S
 from ...reasons import Reason
 from ...record import MoistureBasis, Record
 

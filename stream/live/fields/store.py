@@ -19,8 +19,7 @@ import numpy as np
 
 from ...corrections.windows import changes, median_of
 from ...fields.lattice import FINE, Keys, Lattice, sorted_cells
-from ...inputs.columns.units import DAY_S
-from ...limits import is_plausible_width
+from ...limits import DAY_S, is_plausible_width
 from ...reasons import Reason
 from .drawing import SUMS
 from .rows import BLOCK_RECORDS, ROW, Rows, Stretch, Track, is_cutting, join
