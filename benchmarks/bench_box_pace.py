@@ -23,15 +23,14 @@ from tests.stream_kit import Box
 SEEDS = range(22_000, 22_016)
 RATES = (0, 220, 1)
 """Times real speed. 0 is `replay` as fast as it goes; the others run on an injected clock."""
-TURN_S = {220: 3, 1: 120}
+TURN_S = {220: 3, 1: 300}
 """The keeper's turns. In real time they come every second, which only makes more drafts."""
 LEAST_CORRELATION, MOST_PCT = 0.93, 2
 
 
 def measure():
-    real = {name: at_all_paces(log, options) for name, log, options in real_logs()}
-    for name, found in real.items():
-        yield figure(name, [found])
+    for name, log, options in real_logs():
+        yield figure(name, [at_all_paces(log, options)])
     with tempfile.TemporaryDirectory() as folder:
         simulated = [at_all_paces(simulated_log(seed, folder), ReadOptions()) for seed in SEEDS]
     yield figure(f"{len(SEEDS)} realistic fields, the worst", simulated)

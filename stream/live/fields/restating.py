@@ -14,7 +14,7 @@ from ...reasons import Reason
 from ...record import Record
 from .rows import BASES, BLOCK_RECORDS, RESTATED, Label, Rows, Stretch, usual_basis
 
-_DRY = BASES.index("dry")
+_DRY, _WET = BASES.index("dry"), BASES.index("wet")
 
 
 def has_labels(stated: Stated) -> bool:
@@ -53,6 +53,7 @@ def _rewrite(rows: Rows, logged: Label, labels: Labels, header_m: float | None) 
             {name: rows[name] for name in COLUMNS},
             rows["basis"] == _DRY,
             logged.crop or None,
+            is_wet=rows["basis"] == _WET,
             crop=labels.crop,
             header_m=labels.width_m,
             logged_header_m=header_m,
@@ -93,6 +94,7 @@ class RecordRestater:
             {name: [getattr(record, name) for record in records] for name in COLUMNS},
             np.array([record.basis == "dry" for record in records]),
             records[0].crop,
+            is_wet=np.array([record.basis == "wet" for record in records]),
             crop=labels.crop,
             header_m=labels.width_m,
             logged_header_m=full_width_m(np.array(self._widths_m)),
