@@ -14,13 +14,11 @@ from yieldstream.firmware_sim.monitor import Monitor
 from yieldstream.firmware_sim.ports import open_line
 from yieldstream.offline.cleaning.protocols import clean_field
 from yieldstream.offline.cleaning.settings import CleanSettings
-from yieldstream.offline.fields import split_fields
-from yieldstream.offline.readers import iter_records, read
-from yieldstream.stream import ReadOptions, StreamFilter, replay
+from yieldstream.stream import StreamFilter
 from yieldstream.stream.grid import Grid
 from yieldstream.stream.live.alerts import RecordWatch
 
-from benchmarks.figure import DATA, Figure
+from benchmarks.figure import Figure
 from benchmarks.realistic_fields import realistic_field
 from tests.scoring import field_of, on_truth
 from tests.stream_kit import Box, edge_only, start
@@ -29,26 +27,6 @@ SEED = 10_000
 FIELDS = 16
 LISTENED_FIELDS = 4
 MAP_DUE_S = 30
-REAL_LOGS = {
-    "agleader-soy/sample1.txt": {},
-    "agleader-corn/sample3.txt": {},
-    "basswood-corn/2012-basswood.txt": {},
-    "gartner-corn/gartner.corn.csv": {},
-    "yieldeditor-barley/FarmerB_YE_YLD_2015_sec1east.zip": {"crop": "barley"},
-    "sms-soy-small/2013-orbweaver-south.shp": {},
-    "soy-four-fields/2019-all.shp": {},
-    "sms-csv-latin1/area2_yield_ISO-8859-1.csv": {},
-    "deere-soy/Export From MyJohnDeere - Harvest.zip": {},
-    "deere-polygons/Gen4 - 4600 Harvest Data - Polygon - EachSensor.zip": {},
-    "deere-webmercator/recorte 3857.shp": {},
-    "isoxml-claas/TASKDATA": {},
-    "isoxml-forage/TASKDATA": {},
-    "xyz-barley/Barley_Filtering.txt": {
-        "crop": "barley",
-        "crs": "EPSG:32720",
-        "yield_unit": "t/ha",
-    },
-}
 
 
 def measure():
@@ -59,7 +37,6 @@ def measure():
     yield from compared("`listen`, edge group only", harvests[some], finalized[some], listened)
     yield from (delay_after(passes, harvests) for passes in (6, 10))
     yield from false_alerts()
-    yield from real_logs()
 
 
 def one_machine_fields(**fixed):
@@ -171,19 +148,3 @@ def false_alerts():
         rate = 8 * raised.total() / hours
         measured = f"{raised.total()} in {hours:.0f} h"
         yield Figure(f"False alerts at {rate_hz} Hz", measured, "≤ 1 in 8 h", rate <= 1)
-
-
-def real_logs():
-    for log, options in REAL_LOGS.items() if DATA.exists() else ():
-        options = ReadOptions(**options)
-        finalized = [
-            clean_field(f, CleanSettings()) for f in split_fields(read(DATA / log, options))
-        ]
-        with tempfile.TemporaryDirectory() as folder:
-            maps = Path(folder, "maps")
-            replay(DATA / log, Path(folder, "j"), options=options, maps=maps, reader=iter_records)
-            fields = json.loads((maps / "summary.json").read_text())["fields"]
-        area, mass = errors(fields, finalized)
-        measured = f"{area:+.1f}%, {mass:+.1f}%; {len(fields)} fields for {len(finalized)}"
-        name = f"Area and mass from `finalize`'s, {log.split('/')[0]}"
-        yield Figure(name, measured, "≤ 2%", max(abs(area), abs(mass)) <= 2)

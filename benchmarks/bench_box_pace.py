@@ -40,7 +40,9 @@ def real_logs():
     table = DATA / "expected.tsv"
     for row in csv.DictReader(table.open(), delimiter="\t") if table.exists() else ():
         words = shlex.split(row["options"])
-        told = {key[2:].replace("-", "_"): value for key, value in zip(*[iter(words)] * 2, strict=True)}
+        told = {
+            key[2:].replace("-", "_"): value for key, value in zip(*[iter(words)] * 2, strict=True)
+        }
         yield row["dataset"] + Path(row["path"]).suffix, DATA / row["path"], ReadOptions(**told)
 
 
@@ -77,7 +79,9 @@ def mapped(log, options, rate):
             with Box(folder) as box:
                 for source, records in files_of(log, options):
                     box.journal.change(source=source)
-                    box.cut_in_time(in_order_driven(records, merges_machines=True), rate, TURN_S[rate])
+                    box.cut_in_time(
+                        in_order_driven(records, merges_machines=True), rate, TURN_S[rate]
+                    )
                 box.stop()
         else:
             replay(log, folder / "j", options=options, maps=folder / "maps", reader=iter_records)

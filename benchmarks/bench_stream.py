@@ -17,10 +17,10 @@ from yieldstream.firmware_sim.scenario import Scenario
 from yieldstream.stream.inputs.text import TextDecoder
 from yieldstream.stream.journal.writer import JournalWriter
 
-from benchmarks.figure import COMMAND, DATA, Figure
-from benchmarks.released import released_command
-from tests.reference import local_rule
-from tests.stream_kit import edge_only, in_metres, judge, passes, scores, start
+from benchmarks.bench_finalize import baseline_rate, of_size
+from benchmarks.figure import COMMAND, DATA, Figure, seconds
+from benchmarks.released import VERSION, released_command
+from tests.stream_kit import edge_only, judge, passes, scores, start
 
 REAL_LOGS = ("agleader-soy/sample1.txt", "agleader-corn/sample3.txt")
 SEASON_FIELDS, FIELD_RECORDS = 60, 50_000
@@ -55,46 +55,36 @@ def flags():
         yield Figure(f"Live flags' precision and recall, {name}", f"{precision:.2f}, {recall:.2f}")
 
 
-def processor_s(action):
-    """Of this process and the children that it waits for."""
-    before = sum(os.times()[:4])
-    action()
-    return sum(os.times()[:4]) - before
-
-
-def replay_speed(folder):
-    harvest = simulate(Scenario(hectares=120))
+def replay_speed(folder, size=500_000):
+    """By the wall clock, since the second core counts."""
+    harvest = of_size(size * 1.16)
     harvest.write_csv(folder / "log.csv")
-    records = list(harvest.records())
+    records, baseline = len(harvest.log), baseline_rate(harvest)
 
-    def replay_s(*options):
-        shutil.rmtree(folder / "replayed", ignore_errors=True)
-        arguments = "replay", "log.csv", "--journal", "replayed", "--verdicts", "verdicts", *options
-        return processor_s(
-            lambda: subprocess.run(
-                [COMMAND, *arguments], cwd=folder, check=True, capture_output=True
-            )
-        )
+    def rate_of(run, *options):
+        def replay():
+            for name in ("replayed", "maps"):
+                shutil.rmtree(folder / name, ignore_errors=True)
+            outputs = "--journal", folder / "replayed", "--verdicts", folder / "verdicts"
+            run("replay", folder / "log.csv", *outputs, *options)
 
-    def released_s(run):
-        shutil.rmtree(folder / "old", ignore_errors=True)
-        options = "--journal", folder / "old", "--verdicts", folder / "old-verdicts"
-        return processor_s(lambda: run("replay", folder / "log.csv", *options))
+        return records / seconds(replay, repeats=2)
 
-    with released_command() as run:
-        released_rate = len(records) / min(released_s(run) for _ in range(3))
-    sample, metres = range(0, len(records), 5), in_metres(records)
-    baseline = len(sample) / processor_s(lambda: local_rule(*metres, only=sample))
-    for name, options in (("`--no-correct`", ["--no-correct"]), ("corrected", ["--maps", "maps"])):
-        rate = len(records) / min(replay_s(*options) for _ in range(3))
-        name = f"`replay` with journal and verdicts, {name}, beside the bare cKDTree rule"
-        measured = f"{rate:,.0f} records/s, {rate / baseline:.1f}× {baseline:,.0f}"
-        measured += f"; {rate / released_rate:.2f}× the rate of 0.1.0"
-        yield Figure(name, measured, "≥ 1.8×", rate >= 1.8 * baseline)
+    def run(*arguments):
+        subprocess.run([COMMAND, *arguments], check=True, capture_output=True)
+
+    maps = "--maps", folder / "maps"
+    with released_command() as released:
+        released_rate = rate_of(released, *maps)
+    for name, options, least in (("`--no-correct`", ["--no-correct"], 1.8), ("maps", maps, 3)):
+        rate = rate_of(run, *options)
+        name = f"`replay` of {records:,} records with journal, verdicts and {name}"
+        measured = f"{rate:,.0f} records/s, {rate / baseline:.1f}× the baseline's {baseline:,.0f}"
+        if options == maps:
+            measured += f"; {rate / released_rate:.2f}× the rate of {VERSION}"
+        yield Figure(name, measured, f"≥ {least}×", rate >= least * baseline)
     size = sum(path.stat().st_size for path in (folder / "replayed").glob("*.ysj"))
-    yield Figure(
-        "The journal, with all columns of plain CSV", f"{size / len(records):.0f} B/record"
-    )
+    yield Figure("The journal, with all columns of plain CSV", f"{size / records:.0f} B/record")
 
 
 def latency(folder):
@@ -120,7 +110,7 @@ def latency(folder):
         yield Figure(name, measured, "p99 ≤ 2 ms", p99 <= 2)
 
 
-def load_at_20_hz(folder, seconds=45):
+def load_at_20_hz(folder, watched_s=45):
     """In real time, with 10 ha of the field cut already."""
     records = list(simulate(Scenario(hectares=12, rate_hz=20)).records())
     start_at, monitor = len(records) * 5 // 6, Monitor()
@@ -138,8 +128,8 @@ def load_at_20_hz(folder, seconds=45):
         monitor.play(records[start_at : start_at + 100], line, rate=1)
         used = psutil.Process(listener.pid).cpu_times
         before_s = sum(used()[:2])
-        monitor.play(records[start_at + 100 : start_at + 100 + 20 * seconds], line, rate=1)
-        load_pct = 100 * (sum(used()[:2]) - before_s) / seconds
+        monitor.play(records[start_at + 100 : start_at + 100 + 20 * watched_s], line, rate=1)
+        load_pct = 100 * (sum(used()[:2]) - before_s) / watched_s
         listener.kill()
     return Figure("`listen` at 20 Hz, of one core", f"{load_pct:.1f}%", "< 5%", load_pct < 5)
 

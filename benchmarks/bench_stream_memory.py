@@ -38,15 +38,19 @@ def season(count):
     return (field.replace(b",41.6", b",%.1f" % (41.6 + n / 10)) for n in range(count // 15_000))
 
 
+def peak_mb_so_far(process):
+    """Linux's own high-water mark, which no short peak escapes. 0 once the process has ended."""
+    found = re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())
+    return int(found[1]) * 1024 / 1e6 if found else 0
+
+
 def peak_mb(process):
-    """Linux's own high-water mark, which no short peak escapes."""
-    status, peak_kib = Path(f"/proc/{process.pid}/status"), 0
+    peak = 0
     while process.poll() is None:
-        if found := re.search(r"VmHWM:\s+(\d+)", status.read_text()):
-            peak_kib = int(found[1])
+        peak = max(peak, peak_mb_so_far(process))
         time.sleep(0.05)
     assert process.returncode == 0
-    return peak_kib * 1024 / 1e6
+    return peak
 
 
 def replay_mb(log):

@@ -1,5 +1,7 @@
 """`replay`: sends a log through the same steps as live input."""
 
+import os
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import asdict
@@ -26,6 +28,10 @@ from .session import Session, SessionCounts, given
 from .status import Status
 
 _BATCH = 1024
+_LONG_RECORDS = 50_000
+"""A replay that has come this far is worth the start of a second process."""
+_TURN_S = 0.05
+"""A paced replay keeps the fields up this often, and not after every record."""
 _MAX_LEADING_DAMAGE = 20_000
 
 
@@ -59,21 +65,22 @@ def replay(
     # Up to the first record now, so that a file without one leaves no journal behind.
     files = chain([next(files)], files)
     settings = Settings(box=box_id(), filter=asdict(rule), options=given(rig, options))
-    stop, session, outlet = stop or Event(), None, None
+    stop, session, player, outlet = stop or Event(), None, None, None
     with JournalWriter(journal, settings) as writer, ExitStack() as stack:
         held, statements = Held(writer.earlier), StatementCarrier(log, writer)
         for name, mark, items in files:
             if not is_journal(log):
                 items = in_order_driven(items, merges_machines=bool(rate))
             source, numbered = held.match(settings._replace(source=name, mark=mark), items)
-            if session is None:
+            if session is None or player is None:
                 outlet = VerdictOutlet(verdicts, held.is_only(source), None) if verdicts else None
                 _check(outlet, verdicts)
                 session = Session(writer, rule, correct, maps, outlet, status)
                 stack.enter_context(session.fields_kept(is_live=False))
+                player = _Player(session, writer, rate, stop, stack)
             writer.change(source=source, mark=mark, source_records=None)
             before = session.counts["records"]
-            if not _play(statements.noted(numbered), rate, session, writer, stop):
+            if not player.play(statements.noted(numbered)):
                 break
             writer.change(source_records=session.counts["records"] - before)
         assert session
@@ -84,18 +91,31 @@ def replay(
         return summary
 
 
-def _play(
-    numbered: Iterable[Numbered], rate: float, session: Session, journal: JournalWriter, stop: Event
-) -> bool:
-    """Returns whether the file was played to its end."""
-    numbered = paced(numbered, rate, lambda pair: pair[0])
-    while batch := list(islice(numbered, 1 if rate else _BATCH)):
-        session.take(batch)
-        session.keep_fields_up(is_hurried=not rate)
-        session.report()
-        if journal.trouble or stop.is_set():
-            return False
-    return True
+class _Player:
+    def __init__(
+        self, session: Session, journal: JournalWriter, rate: float, stop: Event, stack: ExitStack
+    ) -> None:
+        self._session, self._journal, self._rate, self._stop = session, journal, rate, stop
+        self._stack = stack
+        self._has_spare_core = session.corrects and not rate and (os.cpu_count() or 1) > 1
+        self._turn_at_s = 0.0
+
+    def play(self, numbered: Iterable[Numbered]) -> bool:
+        """Returns whether the file was played to its end."""
+        session, rate = self._session, self._rate
+        numbered = paced(numbered, rate, lambda pair: pair[0])
+        while batch := list(islice(numbered, 1 if rate else _BATCH)):
+            if self._has_spare_core and session.counts["records"] >= _LONG_RECORDS:
+                self._has_spare_core = False
+                self._stack.enter_context(session.on_two_cores())
+            session.take(batch)
+            if not rate or time.monotonic() >= self._turn_at_s:
+                session.keep_fields_up(is_hurried=not rate)
+                session.report()
+                self._turn_at_s = time.monotonic() + _TURN_S
+            if self._journal.trouble or self._stop.is_set():
+                return False
+        return True
 
 
 def _check(outlet: VerdictOutlet | None, verdicts: Path | str | None) -> None:

@@ -5,7 +5,7 @@ import shutil
 import sys
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import asdict
 from itertools import islice
 from pathlib import Path
@@ -25,6 +25,7 @@ from .fields.rows import Judged
 from .fields.schedule import Clock
 from .fields.settling import Settled
 from .flag_log import FlagLog
+from .judge_process import JudgeProcess
 from .outlet import VerdictOutlet
 from .status import Status
 
@@ -45,6 +46,14 @@ class SessionCounts(NamedTuple):
     """`records` and `undecoded` always, and whatever else was counted, such as `disconnects`."""
     flags: dict[str, int]
     """The settled flags, by name."""
+
+
+class _Batch(NamedTuple):
+    source: str | None
+    numbers: list[int]
+    logged: list[Record]
+    records: list[Record]
+    """The records under what the driver has stated."""
 
 
 def given(*groups: Any) -> dict[str, Any]:
@@ -73,11 +82,13 @@ class Session:
         clock: Clock = time,
     ) -> None:
         self.counts = {"records": 0, "undecoded": 0}
-        self._journal, self._corrects = journal, corrects
+        self._journal, self.corrects = journal, corrects
         self._judge = StreamFilter(rule, live_only=corrects)
         self._outlet, self._status = outlet, status
         self._flags = FlagLog(journal)
         self._has_thread = False
+        self._process: JudgeProcess | None = None
+        self._being_judged: _Batch | None = None
         self._restater, self._keeper = RecordRestater(), None
         if corrects or maps or status:
             self._keeper = Keeper(journal, rule, corrects, maps, self._settle, clock)
@@ -100,6 +111,14 @@ class Session:
                 yield
         finally:
             sys.setswitchinterval(usual_turn_s)
+
+    @contextmanager
+    def on_two_cores(self) -> Iterator[None]:
+        """Live verdicts then come one `take` late. No records may be taken afterwards."""
+        with closing(JudgeProcess(self._judge)) as process:
+            self._process, self._judge = process, StreamFilter(self._judge.settings)
+            yield
+            self._exchange(process, None)
 
     def keep_fields_up(self, is_hurried: bool) -> None:
         if self._keeper:
@@ -155,7 +174,7 @@ class Session:
 
     def finish(self) -> SessionCounts:
         """Settles every record that is still waiting."""
-        verdicts = iter(()) if self._corrects else self._judge.flush()
+        verdicts = iter(()) if self.corrects else self._judge.flush()
         while some := list(islice(verdicts, _FLUSH_VERDICTS)):
             self._tell(some)
         if self._outlet:
@@ -185,18 +204,33 @@ class Session:
 
     def _judge_records(self, numbers: list[int], logged: list[Record]) -> None:
         records = self._restater.restated(self._journal.stated, numbers, logged)
-        if self._corrects:
-            verdicts = live = self._judge.push_live(records, numbers)
+        batch = _Batch(self._journal.settings.source, numbers, logged, records)
+        self.counts["records"] += len(records)
+        if self._process:
+            self._exchange(self._process, batch)
+        elif self.corrects:
+            live = self._judge.push_live(records, numbers)
+            self._pass_on(batch, live, live)
         else:
             judged = self._judge.push_each(records, numbers)
-            verdicts, live = [each for own in judged for each in own], [own[0] for own in judged]
+            self._pass_on(batch, [own[0] for own in judged], [v for own in judged for v in own])
+
+    def _exchange(self, process: JudgeProcess, batch: _Batch | None) -> None:
+        """Gives the process its next batch, and meanwhile passes on the one before."""
+        before, self._being_judged = self._being_judged, batch
+        live = process.receive() if before else []
+        if batch:
+            process.send(batch.records, batch.numbers)
+        if before:
+            self._pass_on(before, live, live)
+
+    def _pass_on(self, batch: _Batch, live: list[Verdict], verdicts: list[Verdict]) -> None:
         self._tell(verdicts)
-        self.counts["records"] += len(records)
         if self._status:
-            self._status.see(records, live)
+            self._status.see(batch.records, live)
         if self._keeper:
             reasons = [REASONS[verdict.flag or ""] for verdict in live]
-            self._keeper.put(Judged(self._journal.settings.source, numbers, logged, reasons))
+            self._keeper.put(Judged(batch.source, batch.numbers, batch.logged, reasons))
 
     def _tell(self, verdicts: list[Verdict]) -> None:
         if self._outlet:

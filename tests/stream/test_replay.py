@@ -5,9 +5,10 @@ import sys
 import pytest
 from yieldstream.firmware_sim.monitor import Monitor
 from yieldstream.offline.readers import iter_records, read
-from yieldstream.stream import FilterSettings, JournalReader, ReadOptions, replay
+from yieldstream.stream import FilterSettings, JournalReader, ReadOptions, StreamFilter, replay
 from yieldstream.stream.errors import OutputError
 from yieldstream.stream.journal import Settings
+from yieldstream.stream.live import replaying
 from yieldstream.stream.live.audit import journal_flags
 from yieldstream.stream.reasons import Reason
 
@@ -147,3 +148,20 @@ def test_a_bad_file_is_named_and_leaves_no_journal(run, tmp_path, content, cause
     done = run("replay", "bad.csv", "--journal", "j", status=1, cwd=tmp_path)
     assert "bad.csv" in done.stderr and cause in done.stderr
     assert not (tmp_path / "j").exists()
+
+
+def test_a_long_replay_judges_on_a_second_core_and_gives_the_same_lines(tmp_path, monkeypatch):
+    log, judged_here, push_live = write_log(tmp_path / "a.csv"), [], StreamFilter.push_live
+    replay(log, tmp_path / "one", verdicts=tmp_path / "v1")
+
+    def counted(judge, records, numbers):
+        judged_here.extend(numbers)
+        return push_live(judge, records, numbers)
+
+    monkeypatch.setattr(StreamFilter, "push_live", counted)
+    monkeypatch.setattr(replaying, "_BATCH", 100)
+    monkeypatch.setattr(replaying, "_LONG_RECORDS", 200)
+    monkeypatch.setattr(replaying.os, "cpu_count", lambda: 2)
+    replay(log, tmp_path / "two", verdicts=tmp_path / "v2")
+    assert judged_here == list(range(200))
+    assert read_verdicts(tmp_path / "v2") == read_verdicts(tmp_path / "v1")
