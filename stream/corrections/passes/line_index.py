@@ -8,16 +8,10 @@ from ...arrays import Floats, Indices, Planar, ranges
 from ...threads import in_threads
 
 _BAND_M, _CELL_M = 8.0, 1.0
-<<<<<<< ours
 """The size of the index's cells. Narrower bands need more look-ups, and wider ones return more
 unwanted points."""
-_MAX_CELLS = 2_000_000
-"""The most cells in one table. A larger field gets longer cells."""
-=======
-"""Narrower bands mean more look-ups, and wider ones more points that are not wanted."""
 _MAX_CELLS, _CELLS_PER_POINT = 2_000_000, 16
-"""The most cells in a table. Larger or sparser ground gets longer cells."""
->>>>>>> theirs
+"""The most cells in one table. Larger or sparser ground gets longer cells."""
 _MAX_IN_BAND = 400
 """The most points taken from one band, which bounds the work where a machine shunted."""
 
