@@ -16,9 +16,9 @@ def texts(records: pd.DataFrame, column: str) -> tuple[list[str], Indices]:
 
 
 def files(records: pd.DataFrame) -> tuple[list[str], Indices]:
-    """Like `texts`, for the file that each record came from.
+    """The names of the files, the first being empty, and each record's place among them.
 
-    For a record that was replayed into a journal, that is the replayed file. So a journal and
+    A record that was replayed into a journal counts under the replayed file. So a journal and
     its files are sorted alike.
     """
     sources, source = texts(records, "source")

@@ -11,7 +11,7 @@ from ...stream.limits import DAY_S, EARLIEST_S, LATEST_S
 from .field import Field
 
 _LEAST_DAY_SHARE = 0.002
-"""Of the records. A day with fewer is a glitch of the clock."""
+"""A day with a smaller share of the records is a glitch of the clock."""
 
 
 def days_since_1970(dates: Iterable[str]) -> Floats:

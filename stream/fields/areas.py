@@ -155,18 +155,20 @@ def _outlying_areas(
     )
     full &= grain / cells * _MOST_PASSES_A_CELL > usual_grain[outlying]
 
-    # The largest piece of an outing, or of a name in it, is a field however small. So is a
-    # quarter of an outing.
+    # The largest piece of an outing is a field however small. So is a quarter of an outing, or
+    # most of a name in it.
     size = np.where(area >= 0, np.inf, 0)
     size[outlying] = 1 + numbered(grain, total(piece, patches.records[outlying]), -piece)
     largest_of_outing = ((size == greatest(outing, size)) & ~outlined)[outlying]
-    largest_of_name = ((size == greatest(numbered(outing, name), size)) & (name > 0))[outlying]
+    named = patches.grain * (name > 0)
+    of_name = total(numbered(outing, name), named)[outlying]
+    most_of_name = total(numbered(piece, name[outlying]), named[outlying]) > of_name / 2
     much_of_outing = grain >= np.maximum(5, total(outing, patches.grain)[outlying] / 4)
     much_of_outing &= ~outlined[outlying]
     short = cells <= _LONE_PASS_CELLS
     stands_alone = (areas_touched == 0) & (
         (total(piece, largest_of_outing) > 0)
-        | ((wide | short) & (grain > 0) & (total(piece, largest_of_name | much_of_outing) > 0))
+        | ((wide | short) & (grain > 0) & (total(piece, most_of_name | much_of_outing) > 0))
         | (wide & (grain >= SMALL_FIELD_RECORDS))
         | ((short | full) & (cells > 2) & (grain >= LONE_PASS_RECORDS))
     )
