@@ -29,13 +29,13 @@ _NOWHERE = -(_KEY_STRIDE**3)
 _MAX_STEP_M = 20.0
 """A longer step is a jump or a gap in the log, and cuts no more ground than this."""
 _FILLED_SHARE = 0.97
-"""Of the area expected around a cell. The rest allows for error in the steps."""
+"""A disc is filled when this share of its area is cut. The rest allows for error in the steps."""
 _AWAY_M = 2000.0
 """How far the machines drive, without coming near a cell, before it may count as finished."""
 _CUT_M2 = attrgetter("cut_m2")
 
 Readings = NDArray[np.float64]
-"""One record a row: east, north, yield, number."""
+"""Each row is a record: east, north, yield, number."""
 
 
 class Cell:
@@ -45,7 +45,7 @@ class Cell:
         self.key = key
         self.rows = array("d")
         self.buckets: list[int] = []
-        """Each yield's, in a sketch. For so few, a list takes a third of a sketch's memory."""
+        """Each yield's bucket in a sketch. A short list takes a third of a sketch's memory."""
         self.cut_m2 = 0.0
         self.settled = 0
         """How many of its records, from the first, have had their last verdict."""
@@ -66,7 +66,7 @@ class Window:
         self._read_at = (self.centre, 0)
 
     def median_and_iqr(self) -> tuple[float, float]:
-        """Read again when the window has moved, or changed by more than a fiftieth."""
+        """Reads the sketch again only if the window has moved, or changed by over a fiftieth."""
         centre, count = self._read_at
         if centre != self.centre or abs(self.sketch.count - count) * 50 > count:
             lower, median, upper = self.sketch.quantiles(*QUARTILES) or (0.0, 0.0, 0.0)
@@ -78,7 +78,7 @@ class RollingBuffer:
     """Memory is capped by the limits above, whatever the length, rate or route of the stream."""
 
     def __init__(self, radius_m: float, keeps_rows: bool) -> None:
-        """The records themselves are needed only to settle them."""
+        """`keeps_rows` stores the records themselves, which are needed only to settle them."""
         self._keeps_rows = keeps_rows
         self._cell_m = radius_m / _CELLS_PER_RADIUS
         # Every cell that has a point within the radius of some point of the middle one.
@@ -139,7 +139,7 @@ class RollingBuffer:
         return window
 
     def cells_to_settle(self) -> Iterator[Cell]:
-        """The cells to settle after an `add`: their discs are filled, or about to lose a cell."""
+        """Yields the cells whose discs are filled, or about to lose a cell. Call it after `add`."""
         while self._left_at_m and (self._keeps_rows or self._lacks_finished_cells()):
             key = next(iter(self._left_at_m))
             if self._driven_m - self._left_at_m[key] < _AWAY_M:
@@ -163,7 +163,7 @@ class RollingBuffer:
         return list(self._cells.values())
 
     def rows_around(self, cell: Cell) -> Readings:
-        """Among them are all the neighbours of the cell's records."""
+        """Returns the records of the cells around one, which include all its neighbours."""
         joined = b"".join([near.rows for near in self._around(cell.key)])
         return np.frombuffer(joined).reshape(-1, 4)
 
@@ -233,6 +233,6 @@ _DISC = frozenset(_offsets(lambda east, north: math.hypot(east, north) <= _CELLS
 
 @lru_cache(maxsize=64)
 def _disc_changes(step: int) -> list[tuple[int, bool]]:
-    """The cells that enter (True) or leave a disc whose middle has moved, as offsets from it."""
+    """Lists the cells that enter (True) or leave a moved disc, as offsets from its middle."""
     changed = _DISC ^ {offset - step for offset in _DISC}
     return [(offset, offset in _DISC) for offset in sorted(changed)]

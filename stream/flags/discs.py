@@ -7,7 +7,7 @@ from ..arrays import Floats
 QUARTILES = (0.25, 0.5, 0.75)
 _SHARES = np.array(QUARTILES)
 _ROUNDING_M2 = 1e-3
-"""Keeps a point at exactly the radius inside, in single precision. It adds 0.03 mm to 40 m."""
+"""This slack keeps a point at exactly the radius inside, despite single precision."""
 _MAX_NEIGHBOURS = 8192
 """A denser disc is sampled evenly, so that a record's cost is bounded."""
 _MAX_PAIRS = 1 << 17
@@ -15,7 +15,7 @@ _TILE_ROWS = 1 << 24
 
 
 def disc_quartiles(centres: Floats, around: Floats, radius_m: float) -> Floats:
-    """A row for each centre: the count and the quartiles of the points within the radius.
+    """Returns the count and the quartiles of the points within the radius of each centre.
 
     Both arrays have a row per point, which begins with east and north in metres, and the yield.
     Every centre is compared with every point, so the centres should lie close together.
@@ -34,7 +34,7 @@ def disc_quartiles(centres: Floats, around: Floats, radius_m: float) -> Floats:
 
 
 def tiled_quartiles(centres: Floats, points: Floats, radius_m: float) -> Floats:
-    """The same for centres that lie anywhere among the points, one square tile at a time."""
+    """Runs `disc_quartiles` tile by tile, for centres that lie anywhere among the points."""
 
     def tile_of(places: Floats) -> Floats:
         return places[:, 0] // radius_m * _TILE_ROWS + places[:, 1] // radius_m

@@ -29,7 +29,7 @@ _ZONE_REACH_DEG = 5.0
 _Place = Reason | tuple[int, float, float]
 """Why a record is no reading of the crop, or else its EPSG code, metres east and north."""
 _verdict = partial(tuple.__new__, Verdict)
-"""As `Verdict._make`, in a third of the time."""
+"""Makes a `Verdict` from a tuple, in a third of the time that `Verdict._make` takes."""
 
 
 @dataclass(frozen=True)
@@ -61,14 +61,14 @@ class StreamFilter:
         self._zones: list[int] = []  # the one in use first
 
     def push(self, record: Record, number: int | None = None) -> list[Verdict]:
-        """The record's live verdict, then any that are now settled. Records are numbered from 0
-        unless a `number` is given."""
+        """Returns the record's live verdict, then any that are now settled. Records are numbered
+        from 0 unless a `number` is given."""
         number = self._next_number if number is None else number
         self._next_number = number + 1
         return self._push(record, number, screen(record) or self._place(record))
 
     def push_each(self, records: Sequence[Record], numbers: Sequence[int]) -> list[list[Verdict]]:
-        """As `push` for each, and faster."""
+        """Does what `push` does for each record, but faster."""
         return list(map(self._push, records, numbers, self._places(records)))
 
     def flush(self) -> Iterator[Verdict]:
@@ -77,8 +77,8 @@ class StreamFilter:
             yield from self._settle(cell)
 
     def push_live(self, records: Sequence[Record], numbers: Sequence[int]) -> list[Verdict]:
-        """Their live verdicts alone. What comes due to settle is taken as settled: these records
-        are put back after a restart, or are settled elsewhere."""
+        """Returns only the live verdicts. What comes due to settle is taken as settled: these
+        records are put back after a restart, or are settled elsewhere."""
         verdicts, buffer = [], self._buffer
         for record, number, place in zip(records, numbers, self._places(records), strict=True):
             verdicts.append(self._take(record, number, place))
@@ -98,7 +98,7 @@ class StreamFilter:
         return epsg, *to_metres(epsg).transform(lon, lat)
 
     def _places(self, records: Sequence[Record]) -> list[_Place]:
-        """Projecting many at once is several times faster."""
+        """Screens and projects records. Projecting many at once is several times faster."""
         places: list[_Place] = list(map(screen, records))
         entering = [at for at, reason in enumerate(places) if not reason]
         lon: Any
@@ -179,5 +179,5 @@ def _serves(epsg: int, west: float, east: float) -> bool:
 
 @lru_cache(maxsize=64)
 def _layer(crop: str | None, epsg: int) -> int:
-    """The maize over the hedge is no neighbour of the wheat."""
+    """Numbers a crop in a zone. Records are compared only with those of their own layer."""
     return zlib.crc32((crop or "").encode(errors="replace"), epsg)

@@ -16,7 +16,7 @@ def has_fix(record: Record) -> bool:
 
 
 def screen(record: Record) -> Reason:
-    """Why a record is no reading of the crop, or `KEPT`."""
+    """Tells why a record is no reading of the crop, or `KEPT`."""
     yield_kg_ha = record.yield_kg_ha
     if not has_fix(record):
         return Reason.NO_POSITION

@@ -1,4 +1,4 @@
-"""A quantile sketch that values can enter and leave, and that merges without loss."""
+"""A quantile sketch that values can enter and leave."""
 
 import math
 from bisect import bisect_right
@@ -59,21 +59,8 @@ class Sketch:
                 del counts[bucket]
         self.count -= len(buckets)
 
-    def merge(self, other: "Sketch") -> None:
-        for bucket, count in other._counts.items():
-            self._counts[bucket] = self._counts.get(bucket, 0) + count
-        self.count += other.count
-
-    def remove(self, other: "Sketch") -> None:
-        """Takes out the values of `other`, all of which must have been added or merged."""
-        for bucket, count in other._counts.items():
-            self._counts[bucket] -= count
-            if not self._counts[bucket]:
-                del self._counts[bucket]
-        self.count -= other.count
-
     def quantiles(self, *shares: float) -> list[float] | None:
-        """Interpolated as numpy does. `None` while it holds no value."""
+        """Interpolates quantiles as numpy does. Returns `None` while it holds no value."""
         if not self.count:
             return None
         buckets = sorted(self._counts)

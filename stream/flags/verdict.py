@@ -17,7 +17,7 @@ class Verdict(NamedTuple):
     """`local_low`, `local_high`, or why the record is no reading of the crop."""
     yield_kg_ha: float | None
     median: float | None = None
-    """Of the neighbours' yields; `None`, like `iqr`, where there are too few to judge by."""
+    """The median of the neighbours' yields. It and `iqr` are `None` if there are too few."""
     iqr: float | None = None
 
     @property

@@ -24,7 +24,7 @@ class StreamFlags(NamedTuple):
 
 
 def journal_flags(journal: Path | str) -> StreamFlags:
-    """The flags as they were given. Several journals in a folder are numbered one after another."""
+    """Reads the flags as they were given. A folder's journals are numbered one after another."""
     found = [np.zeros((2, 0))]
     for each in find_journals(JournalReader(journal).segments):
         found.append(np.full((2, each.next_number), np.nan))

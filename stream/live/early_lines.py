@@ -30,17 +30,17 @@ class _Stretch:
     opens_run: bool
     lines: list[bytes] = field(default_factory=list)
     header: Sequence[str] | None = None
-    """The next one that the monitor sent."""
+    """The first header that the monitor sent after these lines."""
     following: list[Record] = field(default_factory=list)
     """`listen` decodes the last lines of a stretch itself, if the header comes in the same run."""
 
 
 class EarlyLines:
-    """Show it all blocks of one journal, then `decode`."""
+    """Collects undecoded lines. Call `see` with every block of one journal, then `decode`."""
 
     def __init__(self) -> None:
         self.damaged = 0
-        """Undecoded lines and frames that are no record. Complete after `decode`."""
+        """Counts the lines and frames that are no record. It is complete after `decode`."""
         self._settings = Settings()
         self._stretches: list[_Stretch] = []
         self._open: _Stretch | None = None
@@ -63,7 +63,7 @@ class EarlyLines:
                 last.following += [to_entry(row).record for row in wanted]
 
     def decode(self, options: ReadOptions) -> list[Record]:
-        """The records that the journal lacks. `options.header` serves where no header came."""
+        """Returns the records that the journal lacks. `options.header` serves where none came."""
         self._close()
         return [record for stretch in self._stretches for record in self._decode(stretch, options)]
 
@@ -133,7 +133,7 @@ def _is_text(line: bytes) -> bool:
 
 
 def _key(record: Record, moved: bool) -> tuple[float | None, ...]:
-    """What stays the same whenever a line is decoded. A receiver or an offset moves positions."""
+    """Identifies a decoded line. If a receiver or an offset has `moved` it, its place cannot."""
     reading = record.yield_kg_ha if record.flow_kg_s is None else record.flow_kg_s
     return (reading, record.moisture_pct) if moved else (record.lon, record.lat, record.time_s)
 

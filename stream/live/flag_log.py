@@ -17,7 +17,7 @@ _STORE_VERDICTS, _STORE_EVERY_S = 5_000, 30.0
 class FlagLog:
     def __init__(self, journal: JournalWriter) -> None:
         self.settled_counts: dict[str, int] = {}
-        """Of the flags stored so far, by name."""
+        """Counts the settled flags that have been stored, by name."""
         self._journal = journal
         self._verdicts: list[Verdict] = []
         self._settled: deque[tuple[Indices, Reasons]] = deque()
@@ -27,7 +27,7 @@ class FlagLog:
         self._verdicts += verdicts
 
     def add_settled(self, numbers: Indices, reasons: Reasons) -> None:
-        """For any thread."""
+        """Any thread may call this."""
         if len(numbers):
             self._settled.append((numbers, reasons))
 

@@ -51,7 +51,7 @@ class VerdictOutlet:
                 self.dropped += lines.count("\n")
 
     def write_in_turn(self, lines: str) -> None:
-        """For bulk from another thread. It first lets the backlog drain, so that the lines of
+        """Writes bulk from another thread. It first lets the backlog drain, so that the lines of
         `write` never queue behind much, unless the reader is slow."""
         with self._changed:
             if not (self.trouble or (self._is_slow and self._backlog)):
@@ -109,14 +109,14 @@ class VerdictOutlet:
 
 
 def _holds_verdicts(path: Path) -> bool:
-    """Or nothing yet: a power cut can leave the start of a line, or zeros."""
+    """Whether a file begins with a verdict, or with what a power cut leaves of one."""
     with path.open("rb") as file:
         head = file.read(64).rstrip(b"\0")
     return _FIRST_LINE.startswith(head) or bool(_LINE_START.match(head))
 
 
 def _drop_torn_line(path: Path) -> None:
-    """A power cut can leave half a line, or zeros, at the end."""
+    """Cuts off the half line or the zeros that a power cut can leave at the end."""
     with path.open("r+b") as file:
         start = file.seek(max(file.seek(0, os.SEEK_END) - _BACKLOG_BYTES, 0))
         file.truncate(start + file.read().rfind(b"\n") + 1)

@@ -22,7 +22,7 @@ from ..record import Record
 from .fields.keeper import Keeper
 from .fields.restating import RecordRestater
 from .fields.rows import Judged
-from .fields.schedule import Clock
+from .fields.schedule import ScheduleClock
 from .fields.settling import Settled
 from .flag_log import FlagLog
 from .judge_process import JudgeProcess
@@ -48,7 +48,7 @@ class SessionCounts(NamedTuple):
     """The settled flags, by name."""
 
 
-class _Batch(NamedTuple):
+class _Taken(NamedTuple):
     source: str | None
     numbers: list[int]
     logged: list[Record]
@@ -68,8 +68,10 @@ def given(*groups: Any) -> dict[str, Any]:
 
 
 class Session:
-    """With `corrects`, the settled verdicts come from the fields' corrected yields, and the
-    filter gives only the live ones. Use `fields_kept` around all calls of `take`."""
+    """Journals and judges records. Use `fields_kept` around all calls of `take`.
+
+    With `corrects`, the filter gives only the live verdicts, and the fields the settled ones.
+    """
 
     def __init__(
         self,
@@ -79,7 +81,7 @@ class Session:
         maps: Path | str | None,
         outlet: VerdictOutlet | None,
         status: Status | None,
-        clock: Clock = time,
+        clock: ScheduleClock = time,
     ) -> None:
         self.counts = {"records": 0, "undecoded": 0}
         self._journal, self.corrects = journal, corrects
@@ -88,7 +90,7 @@ class Session:
         self._flags = FlagLog(journal)
         self._has_thread = False
         self._process: JudgeProcess | None = None
-        self._being_judged: _Batch | None = None
+        self._being_judged: _Taken | None = None
         self._restater, self._keeper = RecordRestater(), None
         if corrects or maps or status:
             self._keeper = Keeper(journal, rule, corrects, maps, self._settle, clock)
@@ -114,7 +116,7 @@ class Session:
 
     @contextmanager
     def on_two_cores(self) -> Iterator[None]:
-        """Live verdicts then come one `take` late. No records may be taken afterwards."""
+        """Judges in a second process, so verdicts come one `take` late. Take none after it."""
         with closing(JudgeProcess(self._judge)) as process:
             self._process, self._judge = process, StreamFilter(self._judge.settings)
             yield
@@ -204,7 +206,7 @@ class Session:
 
     def _judge_records(self, numbers: list[int], logged: list[Record]) -> None:
         records = self._restater.restated(self._journal.stated, numbers, logged)
-        batch = _Batch(self._journal.settings.source, numbers, logged, records)
+        batch = _Taken(self._journal.settings.source, numbers, logged, records)
         self.counts["records"] += len(records)
         if self._process:
             self._exchange(self._process, batch)
@@ -215,7 +217,7 @@ class Session:
             judged = self._judge.push_each(records, numbers)
             self._pass_on(batch, [own[0] for own in judged], [v for own in judged for v in own])
 
-    def _exchange(self, process: JudgeProcess, batch: _Batch | None) -> None:
+    def _exchange(self, process: JudgeProcess, batch: _Taken | None) -> None:
         """Gives the process its next batch, and meanwhile passes on the one before."""
         before, self._being_judged = self._being_judged, batch
         live = process.receive() if before else []
@@ -224,7 +226,7 @@ class Session:
         if before:
             self._pass_on(before, live, live)
 
-    def _pass_on(self, batch: _Batch, live: list[Verdict], verdicts: list[Verdict]) -> None:
+    def _pass_on(self, batch: _Taken, live: list[Verdict], verdicts: list[Verdict]) -> None:
         self._tell(verdicts)
         if self._status:
             self._status.see(batch.records, live)

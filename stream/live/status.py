@@ -28,7 +28,7 @@ _NO_FIELD = dict.fromkeys(
 
 
 class Status:
-    """Pass one to `listen` or `replay`, and call `snapshot` from any thread."""
+    """A session's progress. Pass one to `listen` or `replay`, and call `snapshot` in any thread."""
 
     def __init__(self) -> None:
         self.journal: Path | None = None

@@ -3,6 +3,8 @@
 import json
 import random
 import shutil
+import sqlite3
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -174,3 +176,16 @@ def test_a_name_with_markup_reaches_the_geotiff_whole_and_the_map_outlasts_the_r
         assert raster.tags()["field"] == "Smith & Søn <2> &amp;"
         drawn = status.field_map(status.snapshot()["field"]["id"])
         np.testing.assert_array_equal(drawn.yield_kg_ha, raster.read(1))
+
+
+def test_the_cache_of_an_earlier_release_is_rebuilt(tmp_path):
+    write_journal(tmp_path / "j", passes(222), box=None)
+    with closing(sqlite3.connect(tmp_path / "j" / FILE_NAME)) as earlier:
+        earlier.executescript("""
+            CREATE TABLE state (key TEXT PRIMARY KEY, value TEXT);
+            CREATE TABLE blocks (id INTEGER PRIMARY KEY, field INTEGER, source TEXT);
+            INSERT INTO state VALUES ('next_number', '222');
+        """)
+    with Box(tmp_path) as box:
+        box.stop()
+    assert box.field["area_ha"] == pytest.approx(222 * 1.8 * 9 / 1e4, rel=0.03)

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from yieldstream.stream.flags import filter as filter_module
 from yieldstream.stream.flags import sketch as sketch_module
-from yieldstream.stream.flags.sketch import RELATIVE_ERROR, Sketch
+from yieldstream.stream.flags.sketch import RELATIVE_ERROR, Sketch, bucket_of
 
 values = st.lists(st.floats(1e-3, 1e9) | st.sampled_from([4000.0, 4000.1, 1.0]), max_size=30)
 steps = st.tuples(st.sampled_from(["add", "merge", "remove"]), values, st.integers(0, 99))
@@ -16,10 +16,11 @@ def test_the_error_bound_holds_through_adds_merges_and_removals(steps, share):
     sketch, groups = Sketch(), []
     for action, group, place in steps:
         if action == "remove":
-            sketch.remove(Sketch(groups.pop(place % len(groups)) if groups else []))
+            group = groups.pop(place % len(groups)) if groups else []
+            sketch.remove_buckets(list(map(bucket_of, group)))
         elif action == "merge":
             groups.append(group)
-            sketch.merge(Sketch(group))
+            sketch.add_buckets(list(map(bucket_of, group)))
         else:
             groups.append(group)
             for value in group:

@@ -17,7 +17,7 @@ from .rows import Judged
 def backfill(
     folder: Path, writing: Settings, first: int, end: int
 ) -> Iterator[tuple[Judged, Flags]]:
-    """The records numbered from `first` to before `end`, and which of them have been settled."""
+    """Yields the records numbered from `first` to before `end`, and which have been settled."""
     journal = own_journal(folder, writing.box, writing.journal)
     paths = dict.fromkeys(piece.path for piece in journal.pieces if piece.next_number > first)
     found = find_journals(paths)

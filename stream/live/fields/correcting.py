@@ -166,7 +166,7 @@ def _noise_share(corrected: Corrected) -> float | None:
 
 
 def _core_seams(corrected: Corrected, day: Indices, in_core: Flags) -> Seams:
-    """The seams whose first pass lies mostly in the core, so that no two pieces count one."""
+    """Measures the seams whose first pass lies mostly in the core, so that none counts twice."""
     passes, relative = corrected.passes, corrected.relative_yield(corrected.kept)
     seams = measure_seams(corrected.track, corrected.abeam, passes, relative, day)
     is_own = (2 * np.bincount(passes, in_core) > np.bincount(passes))[seams.passes[:, 0]]

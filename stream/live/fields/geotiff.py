@@ -23,7 +23,7 @@ _PROJECTED = _PIXEL_IS_AREA = 1
 
 
 def geotiff(drawn: FieldMap, tags: Mapping[str, object]) -> bytes:
-    """The box does not estimate a standard error, so that band is empty."""
+    """Encodes a map. The box does not estimate a standard error, so that band is empty."""
     import tifffile
 
     grid = drawn.grid
@@ -72,6 +72,6 @@ def geotiff(drawn: FieldMap, tags: Mapping[str, object]) -> bytes:
 
 
 def field_geotiff(drawn: FieldMap, entry: Mapping[str, object]) -> bytes:
-    """`entry` is one of the `fields` of a status snapshot."""
+    """Encodes a field's map, tagged from its `entry` among a status snapshot's `fields`."""
     tags = {name: entry[name] for name in ("crop", "year", "basis")}
     return geotiff(drawn, {"field": entry["name"], **tags, "protocol": "box"})

@@ -23,7 +23,7 @@ from .map_folder import MapFolder
 from .mapper import Mapper
 from .overview import Overview, overview_of
 from .rows import Judged
-from .schedule import Clock, Schedule
+from .schedule import Schedule, ScheduleClock
 from .settling import Settled
 from .store import FILE_NAME, Store, restore_from
 from .work import draw_field
@@ -46,7 +46,7 @@ class Keeper:
         corrects: bool,
         maps: Path | str | None,
         emit: Callable[[Settled], None],
-        clock: Clock,
+        clock: ScheduleClock,
     ) -> None:
         self.overview = Overview()
         self.troubles: dict[str, str] = {}

@@ -29,7 +29,7 @@ from typing import Any
 from .estimates import Estimates
 
 
-class Stage(StrEnum):
+class FieldStage(StrEnum):
     GROWN = auto()
     DRAFTED = auto()
     RESTING = auto()
@@ -62,39 +62,39 @@ class Work(Enum):
     APPLY_CALIBRATION = auto()
 
 
-TRANSITIONS: dict[Stage, dict[FieldEvent, tuple[Work | None, Stage]]] = {
-    Stage.GROWN: {
-        FieldEvent.CUT: (None, Stage.GROWN),
-        FieldEvent.DRAFT_DUE: (Work.DRAFT, Stage.DRAFTED),
-        FieldEvent.REVISION_DUE: (Work.REVISE, Stage.DRAFTED),
-        FieldEvent.PAUSED: (Work.REVISE_EXACTLY, Stage.RESTING),
-        FieldEvent.LEFT: (Work.FINAL_PASS, Stage.FINISHED),
-        FieldEvent.LEFT_AS_STRAY: (Work.SETTLE_AS_STRAYS, Stage.FINISHED),
-        FieldEvent.WEIGHED: (Work.REVISE, Stage.DRAFTED),
-        FieldEvent.CALIBRATED: (Work.APPLY_CALIBRATION, Stage.GROWN),
+TRANSITIONS: dict[FieldStage, dict[FieldEvent, tuple[Work | None, FieldStage]]] = {
+    FieldStage.GROWN: {
+        FieldEvent.CUT: (None, FieldStage.GROWN),
+        FieldEvent.DRAFT_DUE: (Work.DRAFT, FieldStage.DRAFTED),
+        FieldEvent.REVISION_DUE: (Work.REVISE, FieldStage.DRAFTED),
+        FieldEvent.PAUSED: (Work.REVISE_EXACTLY, FieldStage.RESTING),
+        FieldEvent.LEFT: (Work.FINAL_PASS, FieldStage.FINISHED),
+        FieldEvent.LEFT_AS_STRAY: (Work.SETTLE_AS_STRAYS, FieldStage.FINISHED),
+        FieldEvent.WEIGHED: (Work.REVISE, FieldStage.DRAFTED),
+        FieldEvent.CALIBRATED: (Work.APPLY_CALIBRATION, FieldStage.GROWN),
     },
-    Stage.DRAFTED: {
-        FieldEvent.CUT: (None, Stage.GROWN),
-        FieldEvent.DRIVEN: (None, Stage.GROWN),
-        FieldEvent.REVISION_DUE: (Work.REVISE, Stage.DRAFTED),
-        FieldEvent.PAUSED: (Work.REVISE_EXACTLY, Stage.RESTING),
-        FieldEvent.LEFT: (Work.FINAL_PASS, Stage.FINISHED),
-        FieldEvent.LEFT_AS_STRAY: (Work.SETTLE_AS_STRAYS, Stage.FINISHED),
-        FieldEvent.WEIGHED: (Work.REVISE, Stage.DRAFTED),
-        FieldEvent.CALIBRATED: (Work.APPLY_CALIBRATION, Stage.DRAFTED),
+    FieldStage.DRAFTED: {
+        FieldEvent.CUT: (None, FieldStage.GROWN),
+        FieldEvent.DRIVEN: (None, FieldStage.GROWN),
+        FieldEvent.REVISION_DUE: (Work.REVISE, FieldStage.DRAFTED),
+        FieldEvent.PAUSED: (Work.REVISE_EXACTLY, FieldStage.RESTING),
+        FieldEvent.LEFT: (Work.FINAL_PASS, FieldStage.FINISHED),
+        FieldEvent.LEFT_AS_STRAY: (Work.SETTLE_AS_STRAYS, FieldStage.FINISHED),
+        FieldEvent.WEIGHED: (Work.REVISE, FieldStage.DRAFTED),
+        FieldEvent.CALIBRATED: (Work.APPLY_CALIBRATION, FieldStage.DRAFTED),
     },
-    Stage.RESTING: {
-        FieldEvent.CUT: (None, Stage.GROWN),
-        FieldEvent.LEFT: (Work.FINAL_PASS, Stage.FINISHED),
-        FieldEvent.LEFT_AS_STRAY: (Work.SETTLE_AS_STRAYS, Stage.FINISHED),
-        FieldEvent.WEIGHED: (Work.REVISE_EXACTLY, Stage.RESTING),
-        FieldEvent.CALIBRATED: (Work.APPLY_CALIBRATION, Stage.RESTING),
+    FieldStage.RESTING: {
+        FieldEvent.CUT: (None, FieldStage.GROWN),
+        FieldEvent.LEFT: (Work.FINAL_PASS, FieldStage.FINISHED),
+        FieldEvent.LEFT_AS_STRAY: (Work.SETTLE_AS_STRAYS, FieldStage.FINISHED),
+        FieldEvent.WEIGHED: (Work.REVISE_EXACTLY, FieldStage.RESTING),
+        FieldEvent.CALIBRATED: (Work.APPLY_CALIBRATION, FieldStage.RESTING),
     },
-    Stage.FINISHED: {
-        FieldEvent.CUT: (None, Stage.GROWN),
-        FieldEvent.DRIVEN: (None, Stage.RESTING),
-        FieldEvent.WEIGHED: (Work.MEASURE_LOADS, Stage.FINISHED),
-        FieldEvent.CALIBRATED: (Work.APPLY_CALIBRATION, Stage.FINISHED),
+    FieldStage.FINISHED: {
+        FieldEvent.CUT: (None, FieldStage.GROWN),
+        FieldEvent.DRIVEN: (None, FieldStage.RESTING),
+        FieldEvent.WEIGHED: (Work.MEASURE_LOADS, FieldStage.FINISHED),
+        FieldEvent.CALIBRATED: (Work.APPLY_CALIBRATION, FieldStage.FINISHED),
     },
 }
 """For each stage and event: the work to do, and the stage that follows."""
@@ -103,7 +103,7 @@ _REVISIONS = Work.REVISE, Work.REVISE_EXACTLY, Work.FINAL_PASS
 
 @dataclass(frozen=True)
 class FieldState:
-    stage: Stage = Stage.GROWN
+    stage: FieldStage = FieldStage.GROWN
     estimates: Estimates = field(default_factory=Estimates)
     revision: int = 0
     """Counts the times that its map was drawn."""
@@ -118,7 +118,7 @@ class FieldState:
     @classmethod
     def from_json(cls, values: dict[str, Any]) -> "FieldState":
         estimates = Estimates.from_json(values["estimates"])
-        return cls(**values | {"stage": Stage(values["stage"]), "estimates": estimates})
+        return cls(**values | {"stage": FieldStage(values["stage"]), "estimates": estimates})
 
 
 class Lifecycle:

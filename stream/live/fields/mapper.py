@@ -25,7 +25,7 @@ from .drawing import FieldMap
 from .estimates import Delay, Estimates
 from .field import Field
 from .holdings import Holdings
-from .lifecycle import FieldEvent, FieldState, Lifecycle, Stage, Work
+from .lifecycle import FieldEvent, FieldStage, FieldState, Lifecycle, Work
 from .restating import as_stated, changed_spans, has_labels
 from .rows import Judged, Rows, Stretch, is_cutting, join, stretches
 from .settling import FilledGround, Settled
@@ -71,7 +71,7 @@ class Mapper:
         fields = {id: Field(**field) for id, (field, _) in saved.items()}
         self.tracker = Tracker(fields, held)
         self.cut: set[int] = set()
-        """The ids of the fields that have been cut. The caller clears it."""
+        """The ids of the fields that have been cut since the caller last cleared it."""
         self.is_changed = True
         """Something that is listed of the fields may have changed. The caller resets it."""
         self._spans: dict[int, list[tuple[int, int]]] = {}
@@ -257,7 +257,7 @@ class Mapper:
             self.cut.add(id)
 
     def _is_open(self, id: int) -> bool:
-        return id in self.states and self.states[id].stage is not Stage.FINISHED
+        return id in self.states and self.states[id].stage is not FieldStage.FINISHED
 
     def _has_work(self, id: int, event: FieldEvent) -> bool:
         return id in self.states and self._life.has_work(id, event)

@@ -8,11 +8,11 @@ import numpy as np
 from ...crops import find_crop
 from .estimates import DelayOrigin, Estimates
 from .field import Field
-from .lifecycle import Stage
+from .lifecycle import FieldStage
 from .listing import field_names, in_season
 from .mapper import Mapper
 
-_STATES = {Stage.RESTING: "resting", Stage.FINISHED: "finished"}
+_STATES = {FieldStage.RESTING: "resting", FieldStage.FINISHED: "finished"}
 _ORIGINS: tuple[DelayOrigin, ...] = "first passes", "last field", "this field"
 
 

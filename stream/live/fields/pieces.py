@@ -77,7 +77,7 @@ class FieldPiece(NamedTuple):
         return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=7).digest())
 
 
-class Layout:
+class BlockLayout:
     """Knows which of a field's blocks lie beside which, on the ground and along the track."""
 
     def __init__(self, store: Store, field: int) -> None:

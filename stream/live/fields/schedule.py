@@ -18,7 +18,7 @@ _FIRST_PASSES_RECORDS = 4_000
 """Up to here, a delay that is not yet known is looked for at every least step."""
 
 
-class Clock(Protocol):
+class ScheduleClock(Protocol):
     """The `time` module is one. Tests and benchmarks give one that their records advance."""
 
     def monotonic(self) -> float: ...
@@ -26,7 +26,7 @@ class Clock(Protocol):
 
 
 class Schedule:
-    def __init__(self, clock: Clock) -> None:
+    def __init__(self, clock: ScheduleClock) -> None:
         self._clock = clock
         self._draft_at_s = self._save_at_s = 0.0
         self._peer_at_s = -IDLE_S

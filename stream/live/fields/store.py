@@ -26,7 +26,7 @@ from .rows import BLOCK_RECORDS, ROW, Rows, Stretch, Track, is_cutting, join
 
 FILE_NAME = ".fields.sqlite"
 NO_FIELD = 0
-"""Holds the latest rows of no field, since a stated width can yet make readings of them."""
+"""This id holds the latest rows of no field, since a stated width can yet make readings of them."""
 DRAFT = 0
 """The stamp of a block that was corrected among a few neighbours only."""
 TRACK = Lattice(10.0)
@@ -96,7 +96,7 @@ class Store:
     def __init__(self, folder: Path, afresh: bool = False) -> None:
         self._path = folder / FILE_NAME
         self._db = self._connect(afresh)
-        if self._table("state").get("format", _FORMAT) != _FORMAT:
+        if (state := self.state()) and state.get("format") != _FORMAT:
             self._db.close()
             self._db = self._connect(afresh=True)
         self._db.executescript(_SCHEMA)

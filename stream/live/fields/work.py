@@ -24,7 +24,7 @@ from .drawing import SUMS, FieldMap, draw
 from .estimates import Delay, Estimates
 from .field import Field
 from .levelling import level
-from .pieces import FieldPiece, Layout, PieceSize
+from .pieces import BlockLayout, FieldPiece, PieceSize
 from .restating import as_stated
 from .rows import Rows
 from .settling import FilledGround, Settled, settle
@@ -57,8 +57,8 @@ class FieldWork:
     threads: int
 
     @cached_property
-    def layout(self) -> Layout:
-        return Layout(self.store, self.field.id)
+    def layout(self) -> BlockLayout:
+        return BlockLayout(self.store, self.field.id)
 
     def draft(self, before: Estimates, borrowed: Mapping[str, Delay]) -> Estimates:
         """Corrects the new blocks among a few neighbours, with the estimates that there are."""
