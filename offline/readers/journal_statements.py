@@ -81,6 +81,7 @@ class CabStatements:
         for name in COLUMNS:
             columns.setdefault(name, np.full(len(columns["lon"]), np.nan))
         is_dry = columns["basis"].numbers(lambda basis: basis == "dry") > 0
+        is_wet = columns["basis"].numbers(lambda basis: basis == "wet") > 0
         logged_width_m = columns["width_m"].copy()
         for machine, own in _groups(columns, "machine", rows):
             header_m = full_width_m(logged_width_m[own])
@@ -92,6 +93,7 @@ class CabStatements:
                     {name: columns[name][part] for name in COLUMNS},
                     is_dry[part],
                     crop,
+                    is_wet=is_wet[part],
                     crop=labels.crop,
                     header_m=labels.width_m,
                     logged_header_m=header_m,

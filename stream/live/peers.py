@@ -24,7 +24,8 @@ from ..journal.pieces import Piece, describe_file, intact_end, stored_statements
 from ..journal.statements import Stated, resolve
 from ..record import Record
 
-POLL_S = 1.0
+POLL_S = 2.0
+"""A peer is asked for news this often, and twice as often while it is out of reach."""
 RESERVE_BYTES = 500 << 20
 """The part of the disk that copies leave to the box's own journal."""
 _READ_BYTES = 128 << 10
@@ -86,7 +87,7 @@ class Peers:
                 contact.trouble = str(error)
             except OSError as error:
                 contact.trouble = f"its journal cannot be saved here ({error.strerror})"
-            stop.wait(POLL_S)
+            stop.wait(POLL_S / 2 if contact.trouble else POLL_S)
 
 
 class PeerRecords(NamedTuple):

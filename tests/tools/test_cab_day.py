@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 from yieldstream.offline import finalize
 from yieldstream.stream.live.fields import schedule
+from yieldstream.tools.cab import server
 
 from tests.cab_kit import PIN, Cab
 from tests.stream_kit import passes
@@ -39,6 +40,7 @@ def phone(browser, viewport, **options):
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
     monkeypatch.setattr(schedule, "IDLE_S", 0.5)
+    monkeypatch.setattr(server, "_LAST_POLL_S", 0)
 
 
 def submit(page, dialog, **typed):

@@ -11,7 +11,7 @@ from yieldstream.firmware_sim.monitor import Monitor
 from yieldstream.firmware_sim.ports import open_line
 from yieldstream.offline import finalize
 from yieldstream.offline.readers import read
-from yieldstream.stream import Rig, Status, collect, replay
+from yieldstream.stream import Record, Rig, Status, collect, replay
 from yieldstream.stream.journal import writer
 from yieldstream.stream.journal.statements import (
     Labelling,
@@ -102,6 +102,13 @@ def test_a_correction_from_the_cab_changes_maps_that_were_made_before(tmp_path):
     with offered(box) as url:
         collect(url, office)
     assert finalized(office) == ("East", 5000)
+
+
+def test_a_stated_crop_dries_only_the_yields_that_were_made_from_the_flow(tmp_path):
+    made = Record(-4.7, 41.6, 5000.0, None, 9.0, 2.0, 9.0, True, 20.0, basis="wet")
+    claims = [Labelling(0, {"crop": "wheat"}, ((0, None),))]
+    write_journal(tmp_path, [made, made._replace(basis="as-logged")], claims=claims)
+    assert read(tmp_path).records["yield_kg_ha"].tolist() == pytest.approx([5000 * 80 / 86.5, 5000])
 
 
 def test_a_load_that_lacks_records_calibrates_nothing(tmp_path):

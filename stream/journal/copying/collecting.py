@@ -17,6 +17,8 @@ from .link import Link, LinkError
 _TRIES = 3
 """A box is given up after this many tries in a row that bring nothing new."""
 _RETRY_S = 0.5
+_PATIENCE_S = 10.0
+"""A box that has just started may take a while to list a season's files."""
 _MAX_LINKS_AT_ONCE = 16
 
 
@@ -36,7 +38,7 @@ def collect(urls: str | Iterable[str], journal: Path | str) -> list[Collected]:
 
     Each URL is that of a box's cab page. A box that is out of reach holds up no other.
     """
-    given = map(Link, [urls] if isinstance(urls, str) else urls)
+    given = (Link(url, _PATIENCE_S) for url in ([urls] if isinstance(urls, str) else urls))
     links, folder = list({link.url: link for link in given}.values()), Path(journal).absolute()
     if not links:
         raise SettingsError("give the address of at least one box")

@@ -36,7 +36,9 @@ class LinkError(InputError):
 class Link:
     """A connection to one box. It follows no redirect and uses no proxy."""
 
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, patience_s: float = SILENCE_S) -> None:
+        """Once connected, it waits `patience_s` for each part of an answer."""
+        self._patience_s = patience_s
         try:
             parts = urlsplit(url.strip() if "://" in url else f"http://{url.strip()}")
             port, host = parts.port or 80, parts.hostname or ""
@@ -80,6 +82,7 @@ class Link:
             with closing(HTTPConnection(*self._address, timeout=SILENCE_S)) as connection:
                 connection.request("GET", self._path + path)
                 self._socket = connection.sock
+                connection.sock.settimeout(self._patience_s)
                 with connection.getresponse() as response:
                     if response.status == HTTPStatus.NOT_FOUND:
                         return None

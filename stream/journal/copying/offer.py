@@ -38,7 +38,16 @@ class JournalOffer:
 
     def files(self) -> list[OfferedFile]:
         """Lists the box's own files and then its copies, each journal's in the order written."""
-        return [file.offered for file in self._list([self._folder, *copy_folders(self._folder)])]
+        with self._lock:
+            files = listed_files(self._folder, self._listed, is_copy=False)
+            # Closed files and copies have been synced by their writers.
+            for file in {file.offered.journal: file for file in files}.values():
+                if self._listed.get(str(file.path)) != file:
+                    _sync(file.path)
+            for folder in copy_folders(self._folder):
+                files += listed_files(folder, self._listed, is_copy=True)
+            self._listed = {str(file.path): file for file in files}
+        return [file.offered for file in files]
 
     def read(self, journal: str, id: str, start: int) -> bytes | None:
         """Reads up to a chunk of a file as it was last listed. An unknown file gives `None`."""
@@ -49,15 +58,6 @@ class JournalOffer:
                         file.seek(start)
                         return file.read(min(CHUNK_BYTES, offered.length - start))
         return None
-
-    def _list(self, folders: list[Path]) -> list[ListedFile]:
-        with self._lock:
-            found = [listed_files(f, self._listed, is_copy=f != self._folder) for f in folders]
-            for file in (file for files in found for file in files):
-                if self._listed.get(str(file.path)) != file:
-                    _sync(file.path)
-            self._listed = {str(file.path): file for files in found for file in files}
-            return list(self._listed.values())
 
 
 def copy_folders(journal: Path) -> list[Path]:
