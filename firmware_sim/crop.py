@@ -17,7 +17,7 @@ SOIL_CELL_M = 4.0
 PATCH_EDGE_M = 12.0
 CURVE_LENGTH_M = 420.0
 UNCUT_WIDTH_M = 8.0, 25.0
-"""From a grassed waterway to a wide prairie strip."""
+"""Uncut strips are as wide as anything from a grassed waterway to a prairie strip."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class StandingCrop:
         return place == self._treated_place[block]
 
     def yield_kg_ha(self, x_m: Floats, y_m: Floats) -> Floats:
-        """At the crop's standard moisture. It takes no account of the boundary."""
+        """The true yield at the crop's standard moisture, inside the boundary or not."""
         scenario = self.scenario
         spread = scenario.variation_pct / 100
         relative = np.exp(spread * self._sample(self._soil, x_m, y_m) - spread**2 / 2)

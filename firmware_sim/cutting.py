@@ -51,7 +51,7 @@ class Stubble:
         self._states = rasterize([(in_cells, STANDING)], (rows, columns), dtype="uint8")
 
     def states(self, points_m: Floats) -> NDArray[np.uint8]:
-        """For points inside the boundary."""
+        """The state of the cell under each point. The points must lie inside the boundary."""
         column, row = self._cells(points_m).astype(int).T
         return self._states[row, column]
 

@@ -25,7 +25,7 @@ class Readings(NamedTuple):
     to_step: Floats
     interval_s: Floats
     header_down: Flags
-    """As the monitor logs it."""
+    """The header's state as the monitor logs it."""
     points_m: Floats | None = None
     """The positions that a real receiver logged. Without them a receiver is simulated."""
 
@@ -43,9 +43,9 @@ class Drive:
     travelled_m: Floats
     cutting: Flags
     in_pass: Flags
-    """False in the turns between passes."""
+    """Whether it is in a pass, and not in a turn between two."""
     logged: Flags
-    """False in the passes that are missing from the log."""
+    """Whether the step is in the log, which may lack whole passes."""
     width_m: float
     readings: Readings
     calibration_m: tuple[float, ...] = ()

@@ -36,8 +36,9 @@ class Monitor:
     def play(
         self, records: Iterable[Record], line: Line, rate: float = 0, gnss: Line | None = None
     ) -> None:
-        """At `rate` times real speed; 0 is as fast as the listener reads. With a `gnss` line,
-        position and speed go there as NMEA, and the monitor sends none."""
+        """Send the records at `rate` times real speed; 0 is as fast as the listener reads.
+
+        With a `gnss` line, position and speed go there as NMEA, and the monitor sends none."""
         rng, faults = random.Random(self.seed), self.faults
         sequence = 0
         for record in paced(self._readings(records), rate):
@@ -88,7 +89,7 @@ class Monitor:
                 file.write(self.faults.damage(data, rng))
 
     def encode(self, record: Record, sequence: int) -> bytes:
-        """`sequence` counts the records sent since the monitor booted."""
+        """One record as bytes. `sequence` counts the records sent since the monitor booted."""
         match self.wire:
             case "csv":
                 return (b"" if sequence else wires.CSV_HEADER) + wires.csv_line(record)
@@ -100,8 +101,7 @@ class Monitor:
                 return wires.slcan_lines(self._can_frames(record))
 
     def _readings(self, records: Iterable[Record]) -> Iterator[Record]:
-        """For YieldFlo the machine first stands with its elevator running empty, as it does while
-        the driver starts the thresher."""
+        """The records to send. A YieldFlo first runs empty, as while the thresher is started."""
         for number, record in enumerate(records):
             if number == 0 and self.wire == "yieldflo":
                 idle = record._replace(flow_kg_s=0.0, speed_m_s=0.0)

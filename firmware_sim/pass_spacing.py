@@ -15,13 +15,16 @@ TOLERANCE = 1 / 3
 pass, or a strip left uncut."""
 _ROUNDS = 60
 _SMOOTHING_M = 4.0
-"""In each round, so that the shift changes as slowly as a receiver's error does."""
+"""Each round smooths the shift over this, so that it changes as slowly as a receiver's error."""
 _KEPT = 0.99
-"""Of the shift in each round, so that a whole block of passes does not wander off."""
+"""Each round keeps this share of the shift, so that no block of passes wanders off."""
 
 
 def evenly_spaced(path_m: Floats, cutting: Flags, width_m: float) -> Floats:
-    """`path_m` holds east and north of each record, machine by machine in the order driven."""
+    """Shift a path towards evenly spaced passes.
+
+    `path_m` holds east and north of each record, machine by machine in the order driven.
+    """
     place = path_m[:, 0] + 1j * path_m[:, 1]
     steps = np.diff(place)
     ahead, behind = np.append(steps, steps[-1]), np.append(steps[0], steps)

@@ -14,7 +14,7 @@ _SETTLE_S = 0.1
 
 
 class SocketLine:
-    """`name` is the port to listen to. Sending waits for a listener."""
+    """A line on a loopback socket, whose port is `name`. Sending waits for a listener."""
 
     def __init__(self) -> None:
         self._server = socket.create_server(("127.0.0.1", 0))
@@ -47,7 +47,7 @@ class SocketLine:
 
 
 class PtyLine:
-    """As `SocketLine`. `name` is a link, so it outlasts an unplug as /dev/serial/by-id does."""
+    """A line on a pseudo-terminal. `name` is a link that outlasts an unplug, as udev's do."""
 
     def __init__(self) -> None:
         self._folder = tempfile.TemporaryDirectory(prefix="yieldstream-")

@@ -53,7 +53,7 @@ def logged_clock(time_s: Floats, steps_m: Floats) -> tuple[Floats, Flags]:
 
 
 def rebuilt_clock(interval_s: Floats, steps_m: Floats) -> tuple[Floats, Flags]:
-    """The same for a log without times. A step far faster than those around it is a gap."""
+    """Make a clock for a log without times. A step far faster than its neighbours is a gap."""
     interval_s = _matched(np.maximum(interval_s, 0.02), steps_m)
     speed_m_s = steps_m / interval_s
     gap = speed_m_s > 1.8 * ndimage.median_filter(speed_m_s, 9, mode="mirror") + 0.5

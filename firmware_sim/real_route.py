@@ -101,7 +101,7 @@ class RealRoute:
         )
 
     def drives(self, scenario: Scenario) -> list[Drive]:
-        """One per machine, for a scenario that `adapt` returned."""
+        """Each machine's drive, for a scenario that `adapt` returned."""
         placement = Placement(scenario)
         tracks, project = list(self._tracks.values()), to_metres(placement.epsg).transform
         logs_m = [placement.from_utm(np.column_stack(project(t.lon, t.lat))) for t in tracks]

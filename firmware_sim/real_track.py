@@ -24,7 +24,7 @@ HEADING_BASE_M = 2.0
 
 @dataclass(frozen=True)
 class Track:
-    """Per record, in the order driven."""
+    """One machine's real track. Its arrays have a value for each record, in the order driven."""
 
     lon: Floats
     lat: Floats
@@ -36,7 +36,7 @@ class Track:
 
     @classmethod
     def from_log(cls, log: pd.DataFrame) -> "Track":
-        """`log` has the columns that `RealRoute` prepares; `time_s` is all known or all NaN."""
+        """Build a track from the columns of `RealRoute`. `time_s` is all known or all NaN."""
         timed = bool(log["time_s"].notna().all())
         columns = (log[name].to_numpy() for name in ("lon", "lat", "time_s", "sequence"))
         log = log.iloc[driven_order(*columns)]
@@ -63,7 +63,7 @@ class Track:
     def drive(
         self, path_m: Floats, logged_m: Floats, start_s: float, width_m: float, step_s: float
     ) -> Drive:
-        """From the records' true and logged positions in the field's frame."""
+        """Build the drive from the records' true and logged positions in the field's frame."""
         elapsed_s = np.diff(self.time_s, prepend=self.time_s[0] - self.interval_s)
         interval_s = np.where(self.after_gap, np.minimum(self.interval_s, elapsed_s), elapsed_s)
         to_step = np.cumsum(np.minimum(elapsed_s, EMPTYING_S + interval_s)) / step_s

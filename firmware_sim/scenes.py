@@ -84,7 +84,7 @@ def write_scenes(
 def _picture(
     vigour: Floats, soil_brightness: Floats, cloud: Floats, age: float, rng: np.random.Generator
 ) -> dict[str, np.ndarray]:
-    """`age` runs from 0, at emergence, to 1, at harvest. A poor crop ripens first."""
+    """The crop's look at an `age` from 0 (emergence) to 1 (harvest). A poor crop ripens first."""
     leaf_area = 3.2 * vigour / (1 + np.exp(-12 * (age - 0.3)))
     cover = 1 - np.exp(-0.55 * leaf_area)
     green = 1 / (1 + np.exp(18 * (age - 0.7 - 0.1 * vigour)))

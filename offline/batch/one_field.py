@@ -66,7 +66,7 @@ def finish_field(
     threads: int,
     calibration: FieldCalibration | None = None,
 ) -> list[FinishedField]:
-    """`parts` is one field, or its parts on moisture bases that cannot be converted."""
+    """Clean, edit and scale one field. It has several `parts` if its moisture bases differ."""
     return apply_weights(clean_parts(parts, settings, edits, threads), totals, calibration)
 
 

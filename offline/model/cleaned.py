@@ -54,17 +54,17 @@ class CleanedField:
     field: Field
     protocol: str
     yield_kg_ha: Floats
-    """Per record, as corrected."""
+    """Each record's corrected yield."""
     reasons: Reasons
     map: YieldMap
     area_ha: float
     """The ground harvested, whatever was removed."""
     mean_kg_ha: float | None
-    """`None` when no record was kept."""
+    """The map's mean, or `None` when no record was kept."""
     delay_s: dict[str, float]
-    """By machine; positive when the flow lags, 0 when nothing was shifted."""
+    """Each machine's flow delay: positive when the flow lags, 0 when nothing was shifted."""
     gain: dict[str, float]
-    """By machine: how much too high it read; 1 when it was neither levelled nor calibrated."""
+    """How much too high each machine read; 1 when it was neither levelled nor calibrated."""
     estimates: dict[str, Any] = dataclasses.field(default_factory=dict)
     """What was learnt from the log, as plain JSON values, apart from what the user set."""
     skipped: dict[str, str] = dataclasses.field(default_factory=dict)
@@ -76,7 +76,7 @@ class CleanedField:
     """Per record, the number of its pass; 0 for none. The per-record arrays from here on are
     `None` under a protocol that does not work them out."""
     heading_deg: np.ndarray | None = None
-    """Per record, clockwise from the grid's north."""
+    """Each record's heading, clockwise from the grid's north."""
     record_gain: Floats | None = None
     """Per record, what levelling divided its yield by."""
     cut_m2: Floats | None = None

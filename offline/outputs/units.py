@@ -28,7 +28,7 @@ class Units(NamedTuple):
     length: Shown
     speed: Shown
     load: Shown
-    """For the mass of one tank, which `mass` would round too far."""
+    """The unit for one tank's mass, which `mass` would round too far."""
     flow: Shown
 
 

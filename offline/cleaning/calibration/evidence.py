@@ -99,9 +99,19 @@ def outline(parts: Sequence[Field]) -> FieldEvidence:
 
 def loads_for(field: FieldEvidence, loads: Sequence[Load]) -> list[Load]:
     """The loads that may have been cut in this field. Its outline is enough."""
-    return [
+    times_s = [time_s for work in field["machines"] for span in work["spans_s"] for time_s in span]
+    # A season has thousands of loads, and its dates alone rule out nearly all of them.
+    first_s, last_s = min(times_s, default=0) - DAY_S, max(times_s, default=0) + DAY_S
+    near = (
         load
         for load in loads
+        if not (load.start_s and load.end_s and load.start_s > DAY_S)
+        or (load.start_s < last_s and load.end_s > first_s)
+        or (load.start_s + load.swapped_s < last_s and load.end_s + load.swapped_s > first_s)
+    )
+    return [
+        load
+        for load in near
         if any(any(_readings(load, work, field)) for work in field["machines"])
     ]
 
@@ -214,7 +224,7 @@ class _Measurer:
 
     def _has_name(self, load: Load) -> Flags:
         names = self.field.records["load"].astype("category").cat
-        matches = [name_key(str(name)) == name_key(load.name or "") for name in names.categories]
+        matches = [_load_key(str(name)) == _load_key(load.name) for name in names.categories]
         return np.append(matches, False)[names.codes.to_numpy()]
 
 
@@ -229,7 +239,7 @@ def _readings(load: Load, work: MachineWork, field: FieldEvidence) -> Iterator[t
     if load.start_s is None or load.end_s is None:
         in_field = not load.field or name_key(load.field) in field["names"]
         in_field &= load.year is None or field["year"] in (None, load.year)
-        if in_field and name_key(load.name or "") in work["load_names"]:
+        if in_field and _load_key(load.name) in work["load_names"]:
             yield load, 0.0
         return
     offset_s = 0 if load.zoned else work["utc_offset_s"]
@@ -261,8 +271,13 @@ def _machines_at_work(field: Field) -> Iterator[MachineWork]:
             width_m=_quantile(width_m[rows], 0.9),
             spans_s=_spans_s(time_s[rows]),
             utc_offset_s=_quantile(offset_s[rows], 0.5) or 0.0,
-            load_names=sorted({name_key(str(load)) for load in loads}),
+            load_names=sorted({_load_key(str(load)) for load in loads}),
         )
+
+
+def _load_key(name: str | None) -> str:
+    """A load's name without the colons that monitors put in it: a ticket's `L1` is `L1:`."""
+    return name_key((name or "").replace(":", " "))
 
 
 def _spans_s(time_s: Floats) -> list[list[float]]:

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import UTC, datetime
+from functools import cached_property
 from itertools import pairwise
 from pathlib import PurePath
 from typing import NamedTuple
@@ -113,6 +114,9 @@ class _Season:
     def __init__(self, evidence: Mapping[str, FieldEvidence]) -> None:
         self.keys = sorted(evidence)
         self.fields = [evidence[key] for key in self.keys]
+        self.works = [work for field in self.fields for work in field["machines"]]
+        self.spellings = {name for work in self.works for name in _spellings(work)}
+        self.has_named = any(work["named"] for work in self.works)
         self.crops = crop_groups(self.fields)
         self.machines = machine_identities(self.fields, self.crops)
         self.days = [list(self._days(place)) for place in range(len(self.fields))]
@@ -207,12 +211,9 @@ class _Season:
         A ticket's machine is the log's unnamed one if no log has that name, and if the tickets of
         its records name no other.
         """
-        names = {
-            name for field in self.fields for work in field["machines"] for name in _spellings(work)
-        }
         claims = defaultdict(set)
         for load in loads:
-            if load.machine and name_key(load.machine) not in names:
+            if load.machine and name_key(load.machine) not in self.spellings:
                 for share in found.get(load.key, ()):
                     claims[share.day[:2]].add(name_key(load.machine))
         return [
@@ -254,19 +255,28 @@ class _Season:
         return None
 
     def _advice(self, load: Load) -> str:
-        works = [work for field in self.fields for work in field["machines"]]
-        if load.machine and not any(name_key(load.machine) in _spellings(work) for work in works):
-            return f"The logs' machines are: {_some(sorted({work['name'] for work in works}))}."
-        if load.start_s is None:
-            if names := sorted({name for work in works for name in work["load_names"]}):
-                return f"Check the name and the field. The logs' loads are: {_some(names)}."
-            return (
-                "The logs name no loads: give each load's start and end or, to add the rows up "
-                "as a field's total, remove the column `load`."
-            )
+        if load.machine and name_key(load.machine) not in self.spellings and self.has_named:
+            return self._about_machines
+        return self._about_load_names if load.start_s is None else self._about_times
+
+    @cached_property
+    def _about_machines(self) -> str:
+        return f"The logs' machines are: {_some(sorted({work['name'] for work in self.works}))}."
+
+    @cached_property
+    def _about_load_names(self) -> str:
+        if names := sorted({name for work in self.works for name in work["load_names"]}):
+            return f"Check the name and the field. The logs' loads are: {_some(names)}."
+        return (
+            "The logs name no loads: give each load's start and end or, to add the rows up as a "
+            "field's total, remove the column `load`."
+        )
+
+    @cached_property
+    def _about_times(self) -> str:
         times_s = [
             time_s + work["utc_offset_s"]
-            for work in works
+            for work in self.works
             for span_s in work["spans_s"]
             for time_s in span_s
             if has_date(time_s)

@@ -35,7 +35,7 @@ class Axis(NamedTuple):
 
 
 def round_step(least: float) -> float:
-    """The next of 1, 2, 5, 10, 20..."""
+    """The smallest round step (1, 2, 5, 10, 20...) that is at least `least`."""
     power = 10.0 ** math.floor(math.log10(least))
     return next(power * factor for factor in (1, 2, 5, 10) if power * factor >= least * 0.999)
 

@@ -11,11 +11,11 @@ from .page import TEMPLATES, render
 from .wording import in_units, set_by_user
 
 ARTICLE = ".article.html"
-"""In a field's folder: its report without the page around it."""
+"""The file in a field's folder that holds its report without the page around it."""
 
 
 def season_page(summary: Mapping[str, Any], thumbnails: Sequence[str | None], out: Path) -> str:
-    """`thumbnails` follow `summary["fields"]`, with `None` for a field that has no report."""
+    """Render the page. `thumbnails` follow the fields, with `None` for one without a report."""
     system = summary["settings"]["units"]
     units = units_for(system, None)
     fields = worst_first(

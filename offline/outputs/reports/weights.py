@@ -9,6 +9,8 @@ from ...model.cleaned import DayCalibration, FieldCalibration
 _ALIKE = 0.005
 """A sensor closer than this to the scale is said to agree with it."""
 _ENOUGH_LOADS = 4
+_MOST = 0.8
+"""Loads that hold this share of a field's grain are as good as its total."""
 
 
 def calibration_sentences(field: Mapping[str, Any]) -> list[str]:
@@ -52,20 +54,20 @@ def _reads(gain: float) -> str:
 def _advice(field: Mapping[str, Any], calibration: FieldCalibration | None) -> Iterator[str]:
     """The one step that would make the result surest."""
     machines = calibration["machines"] if calibration else {}
-    used = sum(load["used"] for load in calibration["loads"]) if calibration else 0
+    used = [load for load in calibration["loads"] if load["used"]] if calibration else []
     unweighed = [name for name in field["gain"] if name not in machines]
     unweighed += [name for name, days in machines.items() if days[0]["across_seams"]]
     has_curve = any(days[0]["curve"] for days in machines.values())
     curve = (
         "Five small loads, each cut at another speed, would show any error that varies with flow."
     )
-    if field["weighed"]:
+    if field["weighed"] or sum(load["weighed_kg"] for load in used) > _MOST * field["mass_kg"]:
         yield from () if has_curve else [curve]
     elif not machines:
         yield "Weigh four tanks, or the whole field, and give them with --weighed."
     elif unweighed:
         yield f"A weighed load from machine {' and '.join(unweighed)} would make it surer."
-    elif used < _ENOUGH_LOADS:
+    elif len(used) < _ENOUGH_LOADS:
         yield f"{'More loads' if used else 'Loads'} from this field would make it surer."
     else:
         yield "The field's weighed total would make it surer."

@@ -48,7 +48,8 @@ LEAST_FLOW_SPREAD, LEAST_CURVE_LOADS = 0.12, 4
 """A curve needs this many loads, whose log flows have this deviation without any one of them."""
 CURVE_REACH = 1.5
 """The curve is followed to this factor beyond the loads' flows, and is level from there on."""
-_ROUNDS = 6
+_ROUNDS, _SETTLED = 6, 0.02
+"""The loads are weighted anew so many times, or until no variance changes by more than this."""
 
 
 class SensorDay(NamedTuple):
@@ -270,7 +271,10 @@ class _Model:
             sound = distance < OUTLIER_ERRORS
             squares = np.minimum(distance[sound], 2.0) ** 2 * scatter
             scatter = max((PRIOR_LOADS + squares.sum()) / (PRIOR_LOADS + sound.sum()), 1.0)
+            before = variance
             variance = scatter * expected * np.maximum(distance / FULL_WEIGHT_ERRORS, 1) ** 2
+            if np.allclose(variance, before, rtol=_SETTLED, atol=0):
+                break
         return np.where(distance < OUTLIER_ERRORS, variance, np.inf)
 
     def curve_candidates(self, believed: Flags) -> Flags:
