@@ -76,7 +76,7 @@ def assemble(
 def _cut_twice_warnings(
     records: pd.DataFrame, x_m: Floats, y_m: Floats, counted: Flags
 ) -> Iterator[str]:
-    """Two harvests that no date or name tells apart show as far more swath than ground."""
+    """Warn if there is far more swath than ground, as when two harvests were not told apart."""
     width_m, steps_m = numbers(records, "width_m")[1:], np.hypot(np.diff(x_m), np.diff(y_m))
     # Standing still adds the receiver's noise to the track, and a leap adds no cut.
     cutting = counted[1:] & is_plausible_width(width_m) & (steps_m > 0.2) & (steps_m < width_m)
@@ -98,7 +98,7 @@ def _cut_twice_warnings(
 
 
 def _without_unused(records: pd.DataFrame) -> pd.DataFrame:
-    """Without the columns and texts that only other fields use."""
+    """Drop the columns and texts that only other fields use."""
     columns = {}
     for name, column in records.items():
         if name in ("lon", "lat", "yield_kg_ha") or not pd.isna(column.array).all():

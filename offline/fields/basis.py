@@ -15,7 +15,7 @@ from .columns import texts
 def on_one_basis(
     records: pd.DataFrame, counted: Flags, crop_name: str | None, wanted_pct: float | None
 ) -> pd.DataFrame:
-    """All yields that can be, dry at one moisture: the user's, or else that of most dry yields."""
+    """Convert the yields to one moisture where possible: the user's, or that of most dry yields."""
     dry, wet = ((records["basis"] == basis).to_numpy() for basis in ("dry", "wet"))
     standard_pct = np.where(dry, numbers(records, "standard_moisture_pct"), np.nan)
     crop = find_crop(crop_name)

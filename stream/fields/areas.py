@@ -20,23 +20,23 @@ LINK_CELLS = 3
 EDGE_CELLS = 2
 """How far past its cut ground a field's own turns reach."""
 SMALL_FIELD_RECORDS = 30
-"""Half a minute of cutting. Less is a stray, or a name or crop that was set too late."""
+"""Fewer records than half a minute's are strays, or bear a name or crop that was set late."""
 YARD_CELLS = 30
-"""1.2 ha. A smaller place without any grain is a yard; a larger one is a failed crop."""
+"""A place without any grain is a yard up to this size, 1.2 ha. A larger one is a failed crop."""
 _JUNCTION_CELLS = 12
 """Where two roads meet, fewer cells than this look broad."""
 _ARM_CELLS = 20
 """A single pass of up to 400 m that leaves a field is still that field, however poor."""
 _LONE_PASS_CELLS = 60
-"""1.2 km is a long field's length. A longer line by itself is a field only with a full crop."""
+"""A lone line longer than this, 1.2 km, is a field only if it has a full crop."""
 LONE_PASS_RECORDS = 100
-"""Grain keeps trickling for up to a minute after a field. Longer than that, it was cut."""
+"""A lone line with this many readings was cut. Grain trickles for only a minute after a field."""
 _LINE_WIDTH_M = 4.0
-"""The scatter across a road, with its two lanes. Two passes side by side scatter more."""
+"""Positions on a road scatter this far across it. Two passes side by side scatter more."""
 _MOST_CELLS_OF_A_LINE = 12
 """A diagonal line two cells wide fills at most this many of the 5 by 5 around one of its own."""
 _SPARSE_RECORDS_A_CELL = 2.5
-"""One pass logged every 5 s leaves about this many."""
+"""A log with fewer records a cell is thinned. One pass logged every 5 s leaves about this many."""
 _FULL_CROP_RATIO = 2.5
 """A poor part of a field is within this factor of its usual yield. A trickle on the road is not."""
 _MOST_PASSES_A_CELL = 7

@@ -16,7 +16,7 @@ PAUSE_DAYS = 20
 to grow again."""
 _YEAR_DAYS = 365.25
 _NEXT_SEASON_DAYS = 290
-"""From a late corn to next year's early barley. No corner is left standing for longer."""
+"""Work this much later is another harvest, as next year's early barley is after a late corn."""
 _GRAIN_DAYS = 100
 """Forage is cut again within weeks; no grain ripens sooner than this."""
 _GPS_ROLLOVER_DAYS = 1024 * 7

@@ -15,7 +15,7 @@ _INTERMIXED_SHARE = 0.8
 _STRIP_SCATTER_M = 17.0
 """A solid strip that scatters more is 60 m wide, and so does not lie along others throughout."""
 _LEFT_OVER_SHARE = 0.3
-"""An operator notices the last field's name within the first laps and passes."""
+"""An operator corrects the last field's name before this share of the next one is cut."""
 
 
 def crops_by_ground(
@@ -35,7 +35,7 @@ def crops_by_ground(
 
 
 def cuts_by_ground(patches: Patches, season: Indices, cut: Indices) -> Indices:
-    """The cuts, where they go over the same ground. Side by side, they are one harvest: 0."""
+    """Keep the cuts that go over the same ground. Those side by side are one harvest, and get 0."""
     if not cut.any():
         return cut
     cut = crops_by_ground(patches, season, cut).clip(0)
@@ -70,7 +70,7 @@ def fields_by_name(
 
 
 def _pieces(patches: Patches, area: Indices, harvest: Indices) -> Indices:
-    """Two wheat fields with barley between them share an area, but do not touch."""
+    """Number the connected pieces of each harvest, such as two of wheat with barley between."""
     shared = total(harvest) < total(area)
     lon, lat, among = patches.lon[shared], patches.lat[shared], harvest[shared]
     found = FINE.pieces(patches.keys(harvest)[shared], LINK_CELLS)
@@ -144,7 +144,7 @@ def _meets_another(patches: Patches, piece: Indices, part: Indices, reach: int) 
 def _joined_across_gaps(
     patches: Patches, part: Indices, area: Indices, kind: Indices, name: Indices
 ) -> Indices:
-    """A name that goes on across a lane or a stream makes one field of both sides."""
+    """Join the parts whose name goes on across a lane or a stream."""
     own_name = (name > 0) & (
         total(numbered(part, name), patches.grain) > total(part, patches.grain) / 2
     )

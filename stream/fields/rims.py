@@ -10,6 +10,8 @@ from .survey import Patches
 
 _DEEPEST_RIM_M = 13.0
 """One pass of a wide header is less deep than this, and two of a usual one are deeper."""
+_CORNER_CELLS = 6
+"""A corner that a polygon cuts off is still its rim, up to this size: a quarter of a hectare."""
 
 
 def rim_of(patches: Patches, inside: Flags, group: Indices) -> Indices:
@@ -35,7 +37,9 @@ def rim_of(patches: Patches, inside: Flags, group: Indices) -> Indices:
     # The grain of a piece, over that of as many whole cells as it touches, is its depth in cells.
     in_a_cell = median(group, total(numbered(keys), patches.grain), patches.grain)[outside][near]
     edge_cells = distinct(piece, keys[rim[near]])
-    depth_m = FINE.size_m * total(piece, patches.grain[outside][near]) / (edge_cells * in_a_cell)
-    rim[near[(depth_m > _DEEPEST_RIM_M) & (edge_cells > 2)]] = -1
+    grain = total(piece, patches.grain[outside][near])
+    is_deep = (FINE.size_m * grain / (edge_cells * in_a_cell) > _DEEPEST_RIM_M) & (edge_cells > 2)
+    small_field = total(group, patches.grain * inside)[outside][near] / 4
+    rim[near[is_deep & (grain > np.minimum(_CORNER_CELLS * in_a_cell, small_field))]] = -1
     found[outside] = rim
     return found

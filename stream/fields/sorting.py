@@ -144,7 +144,7 @@ def _outings(patches: Patches, words: _Words) -> Indices:
 
 
 def _outside_boundaries(patches: Patches, words: _Words, is_bounded: Flags) -> Flags:
-    """Outside every polygon: the unstated records of bounded logs, and the rims of the others."""
+    """Find what is `outside_boundary`: a bounded log's unstated records, and any polygon's rim."""
     placed, inside = patches.state != State.UNPLACED, patches.boundary >= 0
     excluded = placed & ~inside & is_bounded & (words.stated_name == 0) & (words.cab_name == 0)
     rows = placed & ~excluded

@@ -23,15 +23,15 @@ from .lattice import FINE, Keys
 
 COLUMNS = "lon", "lat", "time_s", "record", "yield_kg_ha", "speed_m_s", "header_down", "width_m"
 LONGEST_STEP_M = 12.0
-"""5 s at a brisk cutting speed: the longest usual step between a machine's records."""
+"""The longest usual step between a machine's records: 5 s at a brisk cutting speed."""
 LEAP_M = 100.0
 """No harvester gets this far from one record to the next."""
 SPOTS = 64
 """A cell has 8 by 8 spots of 2.5 m, fine enough to tell whether two tracks cross."""
 _FASTEST_M_S = 25.0
-"""90 km/h: a harvester on a low loader."""
+"""No harvester moves faster than this, 90 km/h, even on a low loader."""
 _MOST_ROWS_BETWEEN = 30
-"""A log at 5 Hz has 25 rows between two of one at 0.2 Hz."""
+"""A machine's next record is sought within this many rows, as a faster log may lie between."""
 PERIOD_S = 120
 """The time resolution of records that are not cutting. Without times, a row counts as a second."""
 _BREAK_S = 3600

@@ -11,7 +11,7 @@ from .lattice import COARSE, FINE, fill_from_nearest
 from .survey import PERIOD_S, Patches, State
 
 _TRAIL_RECORDS = 10
-"""A receiver that is settling gives a few wild positions in a row, but not this many."""
+"""A trail has this many records. A settling receiver gives fewer wild positions in a row."""
 
 
 def assign_unharvested(
@@ -68,7 +68,7 @@ def assign_unharvested(
 
 
 def _road_or_stray(patches: Patches) -> Indices:
-    """Travel leaves a trail. A stray is a few records by themselves."""
+    """Tell road, which leaves a trail, from strays, which are a few records by themselves."""
     lon, lat = patches.lon, patches.lat
     trail = COARSE.pieces(COARSE.keys(lon, lat), 1)
     moved = np.hypot(*offsets_m(lon, lat, mean(trail, lon), mean(trail, lat))) > FINE.size_m

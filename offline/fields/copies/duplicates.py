@@ -24,7 +24,7 @@ class Copies(NamedTuple):
     twin: Indices
     """For each record, the row that is used in its place, or -1."""
     records: pd.DataFrame
-    """With what only an unused copy holds brought to the calibration of the one that is used."""
+    """The records, with what only an unused copy holds brought to the used one's calibration."""
     warnings: list[str]
 
 
@@ -135,7 +135,7 @@ def _ratio(values: np.ndarray, rows: Indices, twin: Indices) -> float:
 
 
 def _on_one_calibration(records: pd.DataFrame, parts: list[Indices], twin: Indices) -> pd.DataFrame:
-    """Where two exports overlap, the overlap tells how to convert the rest of the second."""
+    """Where two exports overlap, convert the rest of the second by their ratio in the overlap."""
     overlapping = [own for own in parts if MIN_MATCHES <= (twin[own] >= 0).sum() < len(own)]
     if not overlapping:
         return records
@@ -157,7 +157,7 @@ def _on_one_calibration(records: pd.DataFrame, parts: list[Indices], twin: Indic
 def _warnings(
     readings: Readings, recordings: list[Recording], copies: list[Indices], twin: Indices
 ) -> Iterator[str]:
-    """One for each way in which copies differ. Equal copies need none."""
+    """Give a warning for each way in which copies differ. Equal copies need none."""
     differing: dict[str, list[Indices]] = {}
     for rows in copies:
         own, other = readings.yield_kg_ha[rows], readings.yield_kg_ha[twin[rows]]

@@ -22,21 +22,21 @@ EXACT_M = 0.02
 _CELLS = Lattice(2.0)
 """A cell is about a second of travel. Evidence counts once a cell, so standing still gives none."""
 MIN_MATCHES = 20
-"""Cells of grain that prove a copy. Over fewer, two smooth series can agree by chance."""
+"""So many cells of grain prove a copy. Over fewer, two smooth series can agree by chance."""
 MIN_AGREEMENT = 0.7
 """The share of matches that must agree. For separate harvests of one track it is about 0.25."""
 YIELD_TOLERANCE = 0.02
-"""A quarter of a flow sensor's usual noise, and more than drying a copy's yields scatters them."""
+"""Yields within this share of each other agree. It is a quarter of a flow sensor's usual noise."""
 NEARBY_ROWS = 50
 """Rows this close belong to one visit of a place: 10 s of a log at 5 Hz."""
 _TURN_ROWS = 3_000
-"""Ten minutes of a log at 5 Hz."""
+"""A copy is followed through this many rows without grain: ten minutes of a log at 5 Hz."""
 _SAME_TIME_S = 0.05
-"""Half the interval of the fastest monitors."""
+"""Times this close are equal. It is half the interval of the fastest monitors."""
 _CANDIDATES = 8
 """Within `SAME_PLACE_M`, a log at 5 Hz has about four positions of its own and four of a copy."""
 _CHUNK_ROWS = 200_000
-"""Bounds the memory of the neighbour search."""
+"""Neighbours are sought for this many rows at a time, which bounds the memory."""
 
 
 def may_be_copies(readings: Readings) -> Flags:

@@ -21,19 +21,19 @@ _OTHER_NAMES = ("name", "nombre", "nome", "nom", "label", "id")
 class Boundaries:
     names: list[str]
     polygons: NDArray[np.object_]
-    """In degrees, the largest first."""
+    """The polygons are in degrees, the largest first."""
     years: Sequence[frozenset[int]] = ()
     """The harvest years that each polygon holds for, with 0 for no year. By default, all."""
 
     @classmethod
     def of(cls, polygons: Mapping[str, Any]) -> Self:
-        """From a polygon in degrees for each name."""
+        """Make boundaries from a polygon in degrees for each name."""
         names = sorted(polygons, key=lambda name: (-polygons[name].area, name))
         return cls(names, np.array([polygons[name] for name in names], dtype=object))
 
     @classmethod
     def by_year(cls, polygons: Mapping[int, Mapping[str, Any]]) -> Self:
-        """From each year's polygons by name. One that several years have is kept once."""
+        """Make boundaries from each year's polygons by name. Equal ones are kept once."""
         years: dict[tuple[str, Any], set[int]] = {}
         for year, named in sorted(polygons.items()):
             for outline in named.items():
@@ -74,7 +74,7 @@ class Boundaries:
 
 
 def read_boundaries(path: Path | str, crs: str | None = None) -> Boundaries:
-    """From any vector file or zip. Polygons that share a name are one field."""
+    """Read polygons from any vector file or zip. Those that share a name are one field."""
     import shapely
 
     from ...readers.attributes import read_outlines

@@ -20,7 +20,7 @@ from .boundaries import Boundaries
 from .years import given_years, year_warnings
 
 _WARNED_SHARE = 0.1
-"""A lap around a boundary that is drawn tightly, or a trickle on the road, is less of a field."""
+"""Warn if more than this share of a field is left out. A lap outside a tight boundary is less."""
 _LEFT_OUT = (
     (
         Reason.OUTSIDE_BOUNDARY,

@@ -113,7 +113,7 @@ def _tracks(
 def _copies_of_each_other(
     drives: list[Drive], recording: Indices, twin: Indices
 ) -> list[tuple[int, int]]:
-    """What is left of a recording that repeats another is of that other's machine."""
+    """Find the pairs of drives that are one machine's, because one repeats part of the other."""
     copied = np.flatnonzero(twin >= 0)
     if not len(copied):
         return []
@@ -130,7 +130,7 @@ def _copies_of_each_other(
 
 
 def _names(fleet: list[list[Drive]]) -> list[str]:
-    """The logged name, else the machine's first file. Two of one file are `a.csv:1`, `a.csv:2`."""
+    """Name each machine as logged, or after its first file, such as `a.csv` or `a.csv:2`."""
     names = []
     for drives in fleet:
         named = [drive for drive in drives if drive.recording.machine]

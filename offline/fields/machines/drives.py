@@ -13,11 +13,11 @@ from ....stream.limits import EARLIEST_S, LATEST_S
 from ..recordings import Readings, Recording
 
 TIME_BIN_S = 10
-"""Longer than any logging interval, so that a working machine leaves no bin empty."""
+"""Time is counted in bins longer than any logging interval, so work leaves no bin empty."""
 _MIN_RETURNS = 100
-"""Jumps of the position give a few returns an hour. Two machines give one with every row."""
+"""So many leaps back to the track show several machines. Position jumps give a few an hour."""
 _LONG_STEP_M = 4.0
-"""About two seconds of cutting, and no more than the distance between two combines."""
+"""A longer step may be to another combine. It is about two seconds of cutting."""
 _ROWS_BACK = 8
 """How far back a machine's previous row is sought, among those of the others."""
 _JUDGED_ROWS = 50_000
@@ -35,7 +35,7 @@ class Drive(NamedTuple):
 
 
 def is_dated(time_s: Floats) -> bool:
-    """Only clocks that know the date can be compared between machines."""
+    """Whether a clock knows the date. Only then can it be compared with another machine's."""
     return bool(((time_s >= EARLIEST_S) & (time_s < LATEST_S)).all())
 
 
@@ -108,7 +108,7 @@ def _natural_order(file: str) -> str:
 
 
 def split_by_machine(readings: Readings, rows: Indices) -> list[Indices]:
-    """The rows of a recording that names no machine. Nearly always, they are all of one."""
+    """Split the rows of a recording that names no machine. Nearly always, they are all of one."""
     if _alternate(readings, rows):
         # Only such a file pays for importing scipy and the compiler.
         from .interleaved import follow_machines

@@ -30,7 +30,7 @@ _CLOCK_SLIP_S = 900
 _CELLS = Lattice(40.0)
 """A cell is wide enough for a pass of each of three machines that take turns."""
 _WAIT_M_S = 0.5
-"""Ranks the joins: a pause counts as the distance that a slow machine would cover in it."""
+"""In ranking the joins, a pause counts as the distance that is covered in it at this speed."""
 _SUCCESSORS = 4
 """How many drives are tried as the next of each. The bound keeps the joins few."""
 _MIN_SERIES_FILES = 3

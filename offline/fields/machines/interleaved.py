@@ -12,7 +12,7 @@ from ...compiled import compiled
 _MAX_MACHINES = 8
 """More tracks at once are the passes of a file that was sorted by position."""
 _MIN_RUN_ROWS = 10
-"""A shorter run is a jump of the position, or a drive of a turn."""
+"""A shorter run is a jump of the position, or a part of a turn."""
 _MIN_MACHINE_ROWS = 100
 _MIN_APART_M = 8.0
 """Tracks that stay closer together are sections of one header."""

@@ -95,6 +95,12 @@ def test_two_passes_outside_a_polygon_stay_a_field(table, statement, along, left
     assert list(found.values()) == [(~stated).sum(), stated.sum()]
 
 
+def test_a_corner_that_a_polygon_cuts_off_goes_with_its_field(table):
+    records = table(a=log(passes(across=240, field="A")))
+    stated = with_stated(records, ~inside(records, east=32, north=50), "Home")
+    assert sizes(fields_of(stated)) == {"Home": 2 * FULL}
+
+
 def test_a_stated_name_is_kept_exactly_beside_other_years(table):
     records = table(a=log(passes(field="A")), b=log(passes(field="A", seed=1), start="2023-07-18"))
     records = with_stated(records, (records["source"] == "a.csv").to_numpy(), "Home")
