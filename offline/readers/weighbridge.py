@@ -249,6 +249,7 @@ def _written(time_s: float) -> str:
 
 def _label(*names: str | None) -> str:
     first, *others = filter(None, names)
+    first = f"load {first}" if first.isdigit() else first
     return f"{first} ({', '.join(others)})" if others else first
 
 

@@ -280,9 +280,9 @@ def test_the_page_shows_the_loads_and_the_varieties(page, weighed_strip):
     page.goto(address)
     said = page.inner_text("#calibration p")
     assert float(re.search(r"read ([\d.]+)% too high", said)[1]) == pytest.approx(10, abs=1.5)
-    assert "would make it surer" in said
+    assert "Five small loads, each cut at another speed" in said
     assert numbers(page.locator("#loads td:nth-child(2)")) == [25_000, *[38_400] * 5]
-    assert page.locator("#loads .left-out th").all_inner_texts() == ["0 left out"]
+    assert page.locator("#loads .left-out th").all_inner_texts() == ["load 0 left out"]
     assert page.locator("#varieties tbody th").all_inner_texts() == ["<Early>", "Late"]
     masses_t = numbers(page.locator("#varieties td:nth-child(4)"))
     assert sum(masses_t) == pytest.approx(field["mass_kg"] / 1000, abs=0.11)
