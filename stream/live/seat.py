@@ -121,6 +121,11 @@ class Seat:
         """Takes back a labelling or a load."""
         self._say(lambda stated, _: Withdrawal(_standing(stated, key).key))
 
+    def this_run(self) -> RecordRange:
+        """Gives the range of the records that have come since `listen` started."""
+        journal = self._journal
+        return (journal.earlier.next_number, journal.next_number) if journal else (0, 0)
+
     def snapshot(self) -> dict[str, Any] | None:
         """Gives the labels `in_force` and the recent `labellings` and `loads`, as JSON values.
 

@@ -148,6 +148,14 @@ def test_a_released_journal_opens_whole_and_takes_statements(tmp_path, release):
     assert after["cab_field"].notna().tolist() == [False] * len(old) + [True] * 20
 
 
+def test_a_late_width_maps_the_flow_that_came_without_one(tmp_path):
+    with Cab(tmp_path) as cab:
+        cab.cut(r._replace(yield_kg_ha=None, width_m=None) for r in passes(555))
+        cab.post("/settings", width_m=9, so_far=True)
+        field = cab.field_when(lambda field: field["area_ha"] > 0.85)
+    assert field["mean_kg_ha"] == pytest.approx(5000, rel=0.03)
+
+
 def test_the_later_of_an_option_and_the_seat_wins(tmp_path):
     def in_force(field=None, width_m=None, **typed):
         with Cab(tmp_path, field=field, rig=Rig(width_m=width_m), correct=False) as cab:

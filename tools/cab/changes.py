@@ -46,14 +46,14 @@ def _set_labels(values: dict[str, Any], seat: Seat, status: Status) -> None:
     field_id, onward, key = (values.pop(name, None) for name in ("so_far", "onward", "corrects"))
     if key is not None:
         return seat.correct(key, **values)
-    if field_id is None:
+    if field_id is None or field_id is False:
         return seat.label(**values)
     fields = status.snapshot()["fields"]
     field = next(
         (f for f in fields if (f["is_current"] if field_id is True else f["id"] == field_id)), None
     )
-    if field_id is False or (field_id is True and not field):
-        return seat.label(**values)
+    if field_id is True and not field:  # Without a width, a flow gives no yield and so no field.
+        return seat.label([seat.this_run()], onward is None or bool(onward), **values)
     if not (field and (ranges := status.spans_of(field["id"]))):
         raise SettingsError("this combine has cut nothing in that field")
     return seat.label(ranges, field["is_current"] if onward is None else bool(onward), **values)

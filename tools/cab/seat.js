@@ -93,7 +93,7 @@ function openSettings(earlier = null) {
   const isCurrent = field.id === latest.field.id;
   const { length, m } = units({});
   const now = earlier?.values ?? { field: field.name, crop: field.crop, width_m: field.width_m, ...(isCurrent ? inForce() : {}) };
-  const offersScope = !earlier && isCurrent && field.id !== null;
+  const offersScope = !earlier && isCurrent && (field.id !== null || latest.counts.records > 0);
   const title = earlier ? "Correct this setting" : isCurrent ? "Set field, crop or header" : `Set for ${field.name}`;
   const save = (inputs) => {
     const values = {};
@@ -102,7 +102,7 @@ function openSettings(earlier = null) {
     if (!Object.keys(values).length) throw new Error("Type a name, a crop or a width.");
     const scope = offersScope ? inputs.scope.value : isCurrent ? "onward" : "so-far";
     if (earlier) values.corrects = earlier.key;
-    else if (scope !== "onward") Object.assign(values, { so_far: field.id, onward: scope === "whole" });
+    else if (scope !== "onward") Object.assign(values, { so_far: field.id ?? true, onward: scope === "whole" });
     return change("settings", values);
   };
   ask("settings", title, save, (inputs) => {
