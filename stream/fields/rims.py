@@ -5,7 +5,7 @@ import numpy as np
 from ..arrays import Flags, Indices
 from .groups import distinct, median, numbered, total
 from .lattice import FINE
-from .survey import Patches
+from .survey import Patches, State
 
 _DEEPEST_RIM_M = 13.0
 """One pass of a wide header is less deep than this, and two of a usual one are deeper."""
@@ -25,7 +25,8 @@ def rim_of(patches: Patches, inside: Flags, group: Indices) -> Indices:
     if not (inside.any() and len(outside)):
         return found
     keys = patches.keys(group)
-    own, targets, grain = keys[outside], keys[inside], patches.grain[outside]
+    own, targets = keys[outside], keys[inside]
+    grain = (patches.grain * (patches.state == State.CUTTING))[outside]
     nearest = np.append(np.flatnonzero(inside), -1)[FINE.nearest(own, targets, _REACH_CELLS)]
     in_a_cell = median(group, total(numbered(keys), patches.grain), patches.grain)[outside]
     in_a_corner = np.minimum(
