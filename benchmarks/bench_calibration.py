@@ -18,7 +18,7 @@ from yieldstream.offline import finalize
 from benchmarks.figure import Figure
 from benchmarks.realistic_fields import realistic_field, route_name
 
-SEEDS = range(21_000, 21_040)
+SEEDS = range(21_040, 21_080)
 DAY_S = 86_400
 
 
@@ -60,7 +60,7 @@ def measure():
         f"{np.median(moves):.2f}% on the median field, under 1% on {(moves < 1).sum()} of {count}, "
         f"at most {moves.max():.1f}%",
         "under 1%",
-        np.median(moves) < 1,
+        (moves < 1).all(),
     )
     means = np.mean([_five_flows(seed) for seed in SEEDS], axis=0)
     for title, errors in zip(("the map's RMSE", "its pattern's error"), means.T, strict=True):

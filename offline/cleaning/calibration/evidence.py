@@ -59,7 +59,7 @@ class LoadShare(TypedDict):
     """What was added to the ticket's times to settle a date that it leaves open."""
     mass_kg: float
     unlogged_kg: float
-    """The estimated grain of breaks in the log. It is part of the mass."""
+    """What breaks in the log could hold. The mass includes what they seem to hold."""
     levelling: float
     duration_s: float
     flow_kg_s: float | None
@@ -206,13 +206,14 @@ class _Measurer:
         cut, time_s = self._cut(rows), self.time_s[rows]
         time_s = time_s[np.isfinite(time_s)]
         span_s = [float(time_s.min()), float(time_s.max())] if len(time_s) else None
-        unlogged_kg = 0.0
+        seeming_kg = unlogged_kg = 0.0
         if span_s:
-            unlogged_kg = unlogged.mass_kg(load.start_s or span_s[0], load.end_s or span_s[1])
+            start_s, end_s = load.start_s or span_s[0], load.end_s or span_s[1]
+            seeming_kg, unlogged_kg = unlogged.masses_kg(start_s, end_s)
         return LoadShare(
             day=day,
             reading_s=reading_s,
-            mass_kg=cut.mass_kg + unlogged_kg,
+            mass_kg=cut.mass_kg + seeming_kg,
             unlogged_kg=unlogged_kg,
             levelling=float(self.grain.levelling[rows[0]]),
             duration_s=cut.duration_s,

@@ -9,6 +9,7 @@ import numpy as np
 
 from ....stream.arrays import Floats, Indices
 from ....stream.corrections.windows import median_of
+from ....stream.grid import PIXEL_HA, PIXEL_M
 from ....stream.reasons import Reason
 from ...model.cleaned import CleanedField
 from .grain import RecordGrain
@@ -17,21 +18,28 @@ _LEAST_LEAP_M = 40.0
 """A shorter leap in a track is a turn, or a crossing of a grass strip."""
 _WORKING_PACES = 0.2, 1.4
 """A leap's speed over the usual one, if it was cut. Stops, turns and curves lower it."""
+_BREAK_S = 40.0, 1_800.0
+"""A shorter break in a log holds a turn at most, and a longer one is a rest."""
 _OPEN_SHARE = 0.15
 """A missing pass leaves at least this share of the pixels along the leap open."""
 _PROBES = np.linspace(0.1, 0.9, 16)
 
 
 class UnloggedWork(NamedTuple):
-    """The breaks in one machine's log during which it seems to have cut, with their grain."""
+    """The breaks in one machine's log during which it may have cut."""
 
     start_s: Floats
     end_s: Floats
     grain_kg: Floats
+    """What it seems to have cut; 0 where the map does not show that it did."""
+    possible_kg: Floats
+    """What it could have cut in that time."""
 
-    def mass_kg(self, start_s: float, end_s: float) -> float:
+    def masses_kg(self, start_s: float, end_s: float) -> tuple[float, float]:
+        """The seeming and the possible grain of the breaks between two times."""
         overlap_s = np.minimum(self.end_s, end_s) - np.maximum(self.start_s, start_s)
-        return float(self.grain_kg @ (overlap_s.clip(0) / (self.end_s - self.start_s)))
+        share = overlap_s.clip(0) / (self.end_s - self.start_s)
+        return float(self.grain_kg @ share), float(self.possible_kg @ share)
 
 
 def unlogged_work(cleaned: CleanedField, grain: RecordGrain, rows: Indices) -> UnloggedWork:
@@ -53,11 +61,21 @@ def unlogged_work(cleaned: CleanedField, grain: RecordGrain, rows: Indices) -> U
     cutting = (grain.grain_kg[track[1:]] > 0) & (steps_m < _LEAST_LEAP_M)
     usual_m = steps_s * steps_m[cutting].sum() / max(median_of(steps_s, 1.0) * cutting.sum(), 1)
     is_working = (steps_m > _WORKING_PACES[0] * usual_m) & (steps_m < _WORKING_PACES[1] * usual_m)
-    leaps = np.flatnonzero(is_working & (steps_m >= _LEAST_LEAP_M))
-    if len(leaps):
-        along_m = place_m[leaps, None] + np.diff(place_m)[leaps, None] * _PROBES
-        open_share = gap_shares((cleaned.map.cut_share - cleaned.filled_share).clip(0)).ravel()
-        pixels = cleaned.map.grid.pixel_of(along_m.real, along_m.imag)
-        leaps = leaps[open_share[pixels].mean(axis=1) > _OPEN_SHARE]
+    is_leap = is_working & (steps_m >= _LEAST_LEAP_M)
+    is_break = (steps_s > _BREAK_S[0]) & (steps_s < _BREAK_S[1]) & (steps_m > PIXEL_M)
+    breaks = np.flatnonzero(is_leap | is_break)
+    if not len(breaks):
+        return UnloggedWork(*np.zeros((4, 0)))
+    open_share = gap_shares((cleaned.map.cut_share - cleaned.filled_share).clip(0)).ravel()
+    along_m = place_m[breaks, None] + np.diff(place_m)[breaks, None] * _PROBES
+    pixels = cleaned.map.grid.pixel_of(along_m.real, along_m.imag)
+    is_cut = is_leap[breaks] & (open_share[pixels].mean(axis=1) > _OPEN_SHARE)
     kg_per_m = grain.grain_kg[rows].sum() / max(steps_m[cutting].sum(), 1)
-    return UnloggedWork(time_s[leaps], time_s[leaps + 1], steps_m[leaps] * kg_per_m)
+    grain_kg, possible_kg = (kg_per_m * each[breaks] for each in (steps_m, usual_m))
+    # No more can have been cut than the map's gaps would hold.
+    open_kg = open_share.sum() * PIXEL_HA * (cleaned.mean_kg_ha or 0)
+    possible_kg *= min(open_kg / (possible_kg.sum() or 1), 1)
+    grain_kg *= is_cut
+    return UnloggedWork(
+        time_s[breaks], time_s[breaks + 1], grain_kg, np.fmax(possible_kg, grain_kg)
+    )

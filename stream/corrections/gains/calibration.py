@@ -37,7 +37,7 @@ RUNNING_VARIANCE_S = 0.2
 """Over a load's duration, the variance of the errors that run on along a pass. Real passes of two
 minutes differ from their neighbours by 3 to 8%."""
 UNLOGGED_ERROR = 0.5
-"""The relative error of the grain that is estimated for a break in the log."""
+"""A load's error from breaks in its log, as a share of the grain that they could hold."""
 PRIOR_LOADS = 4
 """The expected scatter of the loads counts as much as this many measured ones."""
 FULL_WEIGHT_ERRORS, OUTLIER_ERRORS = 1.5, 3.5
@@ -76,7 +76,7 @@ class MeasuredLoad(NamedTuple):
     flow_kg_s: float | None = None
     timing_variance_s2: float = 0.0
     unlogged_kg: float = 0.0
-    """The part of `logged_kg` that is only estimated, for breaks in the log."""
+    """The grain that could have been cut during breaks in the log."""
 
 
 class SeamRatio(NamedTuple):
