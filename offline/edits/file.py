@@ -45,18 +45,18 @@ class Edit(NamedTuple):
 
 
 def read_edits(path: Path) -> list[Edit]:
-    """A folder's own edits file, which need not exist."""
-    return parse_edits(_collection(path)["features"], path.name)
+    """Read a folder's own edits file, which need not exist."""
+    return parse_edits(read_collection(path)["features"], path.name)
 
 
 def read_drawn_edits(path: Path, crs: str | None = None) -> list[Edit]:
-    """The file of `--edits`: polygons in any vector format and CRS, or another edits file."""
+    """Read the file of `--edits`: polygons in any vector format and CRS, or another edits file."""
     import shapely.geometry
 
     from ..readers.attributes import read_outlines
 
     if path.suffix.lower() in (".geojson", ".json") and path.is_file():
-        collection = _collection(path)
+        collection = read_collection(path)
         if _in_degrees(collection):
             return parse_edits(collection["features"], path.name)
     outlines = read_outlines(path, crs)
@@ -90,7 +90,7 @@ def parse_edits(features: Sequence[Feature], file_name: str = EDITS) -> list[Edi
 def records_feature(
     action: str, lon: Floats, lat: Floats, time_s: Floats, properties: Mapping[str, Any]
 ) -> Feature:
-    """An edit that names single records, by where and when they were logged."""
+    """Make an edit that names single records, by where and when they were logged."""
     times = {"time_s": time_s.round(3).tolist()} if np.isfinite(time_s).all() else {}
     points = np.column_stack([lon, lat]).round(_DECIMALS).tolist()
     return {
@@ -102,8 +102,13 @@ def records_feature(
 
 def append_edits(path: Path, features: Sequence[Feature]) -> None:
     """Add to the file, keeping all that it holds. A kill or a power cut leaves it whole."""
-    collection = _collection(path)
-    lines = [json.dumps(each, ensure_ascii=False) for each in (*collection["features"], *features)]
+    collection = read_collection(path)
+    write_collection(path, collection | {"features": [*collection["features"], *features]})
+
+
+def write_collection(path: Path, collection: Mapping[str, Any]) -> None:
+    """Replace a GeoJSON file in one durable step, with one line for each feature."""
+    lines = [json.dumps(each, ensure_ascii=False) for each in collection["features"]]
     rest = json.dumps({k: v for k, v in collection.items() if k != "features"}, ensure_ascii=False)
     text = rest[:-1] + ', "features": [\n' + ",\n".join(lines) + "\n]}\n"
     path = path.resolve()  # The user may have linked it to a file that is backed up.
@@ -122,7 +127,8 @@ def with_settings(base: CleanSettings, own: Mapping[str, Any]) -> CleanSettings:
     )
 
 
-def _collection(path: Path) -> dict[str, Any]:
+def read_collection(path: Path) -> dict[str, Any]:
+    """Return a GeoJSON file as a FeatureCollection, which is empty if the file does not exist."""
     if not path.exists():
         return {"type": "FeatureCollection", "features": []}
     try:
@@ -166,7 +172,7 @@ def _parse(feature: Feature) -> Edit:
     settings = properties.get("settings", {}) if action == "settings" else {}
     settings = json.loads(settings) if isinstance(settings, str) else settings
     with_settings(CleanSettings(), settings)
-    stated = _stated(properties) if action == "field" else {}
+    stated = checked_statement(properties) if action == "field" else {}
     if stated and shapely.get_dimensions(shape) != 2:
         raise ValueError("a `field` edit must be a polygon")
     year = int(float(properties["year"])) if "year" in properties else None
@@ -174,7 +180,8 @@ def _parse(feature: Feature) -> Edit:
     return Edit(action, shape, shape.bounds, time_s, year, settings, stated, feature, digest)
 
 
-def _stated(properties: Mapping[str, Any]) -> dict[str, Any]:
+def checked_statement(properties: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the `name`, `crop` and `width_m` of a `field` edit. Raises if one is not valid."""
     stated: dict[str, Any] = {
         key: text for key in ("name", "crop") if (text := str(properties.get(key, "")).strip())
     }

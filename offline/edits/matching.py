@@ -18,6 +18,8 @@ _SAME_PLACE_M, _SAME_TIME_S = 1.0, 1.0
 """Another export of a log may round degrees to five decimals, and times to whole seconds."""
 _SAME_PLACE_UNTIMED_M = 0.1
 """Tolerance for records without times. It is tight, as other harvests run on the same lines."""
+_ON_FIELD_M = 2.0
+"""A point this near a record is on that field's ground, even if it belongs to another harvest."""
 _NO_USE = (Reason.NO_POSITION, Reason.NO_YIELD, Reason.DUPLICATE)
 
 
@@ -77,14 +79,18 @@ def match_edits(field: Field, edits: Sequence[Edit]) -> FieldEdits:
         if shapely.get_dimensions(edit.shape) == 2:
             found = near[shapely.intersects_xy(edit.shape, lon[near], lat[near])]
             applies = len(found) > (len(on) / 2 if edit.action == "settings" else 0)
+            is_missed = not applies
         else:
             found = near[_at_points(field, on[near], edit, time_s[near] if timed else None)]
-            applies = len(found) > (0 if timed else shapely.get_num_coordinates(edit.shape) / 2)
+            # Points on other ground do not count against it: the field may have been split.
+            here = 0 if timed and len(found) else _points_on(field, on[near], edit)
+            applies = len(found) > here / 2
+            is_missed = here > shapely.get_num_coordinates(edit.shape) / 2
         if applies:
             if edit.settings and shapely.get_dimensions(edit.shape) == 0:
-                edit = _for_machines(edit, field.machines[1])
+                edit = edit._replace(settings=for_machines(edit.settings, edit, field))
             matched.edits.append((edit, on[found]))
-        elif _was_made_for(edit, field):
+        elif is_missed and _was_made_for(edit, field):
             matched.warnings.append(
                 f"An edit ({edit.action}) was made on this field, but its records are not in this "
                 "log at the same place and time, so it was not applied."
@@ -114,28 +120,52 @@ def unmatched_edits(
     return warnings
 
 
-def _for_machines(edit: Edit, machines: Sequence[str]) -> Edit:
-    """Apply a lone machine's settings under its present name, since its file may have been
-    renamed."""
-    settings = dict(edit.settings)
+def for_machines(settings: Mapping[str, Any], edit: Edit, field: Field) -> dict[str, Any]:
+    """Fit an edit's delays and gains to the machines that the field has now.
+
+    The edit's property `machines` lists those that it was made for. A lone machine may be named
+    after a file that has been renamed, and a part that was split off may lack some machines.
+    """
+    machines, fitted = field.machines[1], dict(settings)
+    earlier = edit.feature["properties"].get("machines")
+    earlier = list(map(str, earlier)) if isinstance(earlier, list) else []
     for key in ("delay_s", "gain"):
         values = settings.get(key)
-        named = isinstance(values, Mapping) and EVERY_MACHINE not in values
-        if named and len(settings[key]) == len(machines) == 1:
-            settings[key] = dict(zip(machines, settings[key].values(), strict=True))
-    return edit._replace(settings=settings)
+        if not isinstance(values, Mapping) or EVERY_MACHINE in values:
+            continue
+        if set(machines) < set(earlier):
+            gone = set(earlier) - set(machines)
+            fitted[key] = {name: value for name, value in values.items() if name not in gone}
+        elif len(values) == len(machines) == 1 and len(earlier) <= 1:
+            fitted[key] = dict(zip(machines, values.values(), strict=True))
+    return fitted
 
 
 def _was_made_for(edit: Edit, field: Field) -> bool:
     return edit.feature["properties"].get("field") == field.name and edit.year == field.year
 
 
-def _at_points(field: Field, rows: Indices, edit: Edit, time_s: Floats | None) -> Flags:
-    """Flag the record nearest to each point in place and time, and any that tie with it."""
-    import shapely
+def _points_on(field: Field, rows: Indices, edit: Edit) -> int:
+    """Count the edit's points that lie on the ground of these records."""
     from scipy.spatial import KDTree
 
-    points = list(to_metres(field.epsg).transform(*shapely.get_coordinates(edit.shape).T))
+    points = _points_m(field, edit)
+    tree = KDTree(np.column_stack([field.x_m[rows], field.y_m[rows]]), balanced_tree=False)
+    away_m = tree.query(points[np.isfinite(points).all(axis=1)], distance_upper_bound=_ON_FIELD_M)
+    return int(np.isfinite(away_m[0]).sum())
+
+
+def _points_m(field: Field, edit: Edit) -> Floats:
+    import shapely
+
+    return np.column_stack(to_metres(field.epsg).transform(*shapely.get_coordinates(edit.shape).T))
+
+
+def _at_points(field: Field, rows: Indices, edit: Edit, time_s: Floats | None) -> Flags:
+    """Flag the record nearest to each point in place and time, and any that tie with it."""
+    from scipy.spatial import KDTree
+
+    points = [_points_m(field, edit)]
     records, reach = [field.x_m[rows], field.y_m[rows]], _SAME_PLACE_UNTIMED_M
     if time_s is not None and edit.time_s is not None:
         points.append(edit.time_s * _SAME_PLACE_M / _SAME_TIME_S)

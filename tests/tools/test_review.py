@@ -35,13 +35,14 @@ def maps(made, tmp_path):
 
 
 @contextmanager
-def reviewing(browser, maps, width=1300):
+def reviewing(browser, maps, width=1366):
     with (
         serving(maps) as url,
-        closing(browser.new_page(viewport={"width": width, "height": 800})) as page,
+        closing(browser.new_page(viewport={"width": width, "height": 768})) as page,
     ):
         errors, requested = [], []
         page.on("pageerror", errors.append)
+        page.on("dialog", lambda dialog: dialog.accept())
         page.on("request", lambda request: requested.append(urlsplit(request.url).netloc))
         page.goto(url)
         settled(page)
@@ -88,6 +89,10 @@ def test_edits_on_a_real_log_are_there_after_a_rerun(browser, shared, tmp_path):
     sample, maps = shared / "data/agleader-corn/sample3.txt", tmp_path / "maps"
     (before,) = finalize(sample, maps, format="parquet")["fields"]
     with reviewing(browser, maps) as page:
+        page.select_option("#layer", "reason")
+        legend, pane = page.locator("#records-legend button").last.bounding_box(), "#records-figure"
+        assert legend["y"] + legend["height"] <= at(page, pane, 0, 1)[1] <= 768
+        assert at(page, "#records", 0, 1)[1] == at(page, "#map", 0, 1)[1]
         in_pass = pick_a_pass(page)
         click(page, "#actions [value=remove]")
         page.click("#reasons [value=turn]")
@@ -124,6 +129,10 @@ def test_reading_selecting_and_changing_settings(browser, maps):
         drag(page, "#histogram", (0.5, 0.3), (0.001, 0.3))
         lower = selected(page)
         drag(page, "#histogram", (0.5, 0.3), (0.999, 0.3))
+        assert float(page.input_value("#range [name=low]")) > 0
+        assert (
+            selected(page) == (table.raw_kg_ha >= int(page.input_value("#range [name=low]"))).sum()
+        )
         assert 0 < lower == table.raw_kg_ha.notna().sum() - selected(page) < len(table)
 
         saved, picture = page.inner_text("#totals"), page.locator("#map").screenshot()
@@ -137,8 +146,6 @@ def test_reading_selecting_and_changing_settings(browser, maps):
         assert page.inner_text("#totals") == saved and page.is_disabled("#save")
         click(page, "#redo")
         page.reload()
-        settled(page)
-        page.select_option("#field", "north")
         settled(page)
         assert page.input_value("[name=gain]") == "1.2"
     assert not (maps / "edits.geojson").exists()
@@ -159,14 +166,13 @@ def test_only_the_page_that_was_opened_is_answered(maps):
     with serving(maps) as url:
         parts = urlsplit(url)
         right = {"X-Token": parts.fragment, "Origin": f"http://{parts.netloc}"}
-        assert parts.hostname == "127.0.0.1" and post(url, "/fields", right) == 200
+        assert parts.hostname == "127.0.0.1" and post(url, "/open", right) == 200
         for wrong in (
             *({"X-Token": token} for token in (None, "wrong", "é")),
             *({"Origin": origin} for origin in (None, "null", "http://other.invalid")),
             {"Host": "other.invalid", "Origin": "http://other.invalid"},
         ):
-            assert post(url, "/fields", right | wrong) == 403
-        assert post(url, "/open?folder=../maps/north", right) == 400
+            assert post(url, "/open", right | wrong) == 403
         assert post(url, "/save", right | {"Content-Length": "999999999"}) == 413
 
 

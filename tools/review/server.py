@@ -29,7 +29,7 @@ _POLICY = (
 def review(maps: Path | str, *, port: int = 0, browser: bool = True) -> None:
     """Serve the review page for a folder of maps until Ctrl-C."""
     with serving(maps, port=port) as url, suppress(KeyboardInterrupt):
-        print(f"Review at {url}\nPress Ctrl-C here when you have saved.", flush=True)
+        print(f"Review at {url}\nPress Ctrl-C here to stop. Unsaved edits are kept.", flush=True)
         if browser:
             threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()
         # A wait with no end is deaf to Ctrl-C on Windows.
@@ -58,7 +58,7 @@ def serving(maps: Path | str, *, port: int = 0) -> Iterator[str]:
 
 
 def _files() -> dict[str, Path]:
-    """All that is served from disk, by its path in a request."""
+    """Return all that is served from disk, by its path in a request."""
     bokeh = find_spec("bokeh")
     if bokeh is None or bokeh.origin is None:
         raise SettingsError('review needs Bokeh: pip install ".[review]", or pip install bokeh')
@@ -105,7 +105,7 @@ class _Handler(BaseHTTPRequestHandler):
         """The terminal is kept for the page's address and for warnings."""
 
     def _is_our_host(self) -> bool:
-        """Another site could otherwise reach us, by pointing its own name at loopback."""
+        """Check the Host, since another site could point its own name at loopback."""
         host = self.headers.get("Host", "")
         return host.partition(":")[0] in ("127.0.0.1", "localhost")
 

@@ -6,9 +6,9 @@ import {listen} from "./panes.js";
 const BINS = 60;
 
 export class Histogram {
-  /** `onRange(low, high)` is called with the range that was dragged. */
+  /** `onRange(low, high, final)` is called with the range while it is dragged, and when it is let go. */
   constructor(element, onRange) {
-    const drag = new Bokeh.BoxSelectTool({dimensions: "width"});
+    const drag = new Bokeh.BoxSelectTool({dimensions: "width", continuous: true});
     this.across = new Bokeh.Range1d({start: 0, end: 1});
     this.up = new Bokeh.Range1d({start: 0, end: 1});
     const plot = Bokeh.Plotting.figure({
@@ -22,8 +22,8 @@ export class Histogram {
     const columns = Object.fromEntries(Object.keys(this.source.data).map((field) => [field, {field}]));
     plot.add_glyph(new Bokeh.Quad({...columns, line_color: null}), this.source, {selection_glyph: null, nonselection_glyph: null});
     // The outer bins also hold all that lies beyond them, and so does a range that reaches them.
-    listen(plot, "selectiongeometry", ({final, geometry: {x0, x1}}) => final && onRange(
-      x0 < this.across.start + this.step ? -Infinity : x0, x1 > this.across.end - this.step ? Infinity : x1));
+    listen(plot, "selectiongeometry", ({final, geometry: {x0, x1}}) => onRange(
+      x0 < this.across.start + this.step ? -Infinity : x0, x1 > this.across.end - this.step ? Infinity : x1, final));
     Bokeh.Plotting.show(plot, element);
   }
 

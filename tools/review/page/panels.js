@@ -1,4 +1,4 @@
-// The parts of the page that are text: totals, legends, verdicts, settings and messages.
+// The parts of the page that are text: totals, legends, verdicts, unsaved edits and messages.
 
 import {number} from "./layers.js";
 
@@ -7,7 +7,7 @@ const MESSAGE_MS = 6000;
 let messageTimer;
 
 /** Children that are strings become text, never markup. */
-function element(tag, properties, ...children) {
+export function element(tag, properties, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
   made.append(...children);
   return made;
@@ -21,11 +21,11 @@ function counted(classes, size) {
   return counts;
 }
 
-/** An error stays until the next action. */
-export function say(text, isError = false) {
+/** An `error` or a `notice` stays until the next action. */
+export function say(text, kind = "") {
   clearTimeout(messageTimer);
-  Object.assign($("message"), {textContent: text, hidden: !text, className: isError ? "error" : ""});
-  if (text && !isError) messageTimer = setTimeout(() => say(""), MESSAGE_MS + 50 * text.length);
+  Object.assign($("message"), {textContent: text, hidden: !text, className: kind});
+  if (text && !kind) messageTimer = setTimeout(() => say(""), MESSAGE_MS + 50 * text.length);
 }
 
 export function showReading(text, {left, top} = {}) {
@@ -34,30 +34,44 @@ export function showReading(text, {left, top} = {}) {
   box.style.top = `${top + 18 + box.offsetHeight < innerHeight ? top + 18 : top - box.offsetHeight - 12}px`;
 }
 
-export function showFields(fields) {
-  $("field").replaceChildren(...fields.map(({folder, name, crop, year, needs_a_look}) => {
+/** `on` has the callbacks open, reason and remedy. */
+export function showFields({fields, folder, drafts, homeless}, on) {
+  const titles = fields.map(({name, crop, year, needs_a_look, unsaved}) => {
     const about = [crop, year].filter((word) => word && !name.includes(word)).join(" ");
-    return new Option(`${needs_a_look ? "⚠ " : ""}${name}${about && `, ${about}`}`, folder);
-  }));
+    return `${unsaved ? "● " : ""}${needs_a_look ? "⚠ " : ""}${name}${about && `, ${about}`}${unsaved ? " (unsaved)" : ""}`;
+  });
+  const options = $("field").options;
+  // A list that is rebuilt closes under the pointer, so it is left alone while it is right.
+  if (options.length !== fields.length || fields.some((each, n) => options[n].text !== titles[n] || options[n].value !== each.folder)) {
+    $("field").replaceChildren(...fields.map((each, n) => new Option(titles[n], each.folder)));
+  }
+  const others = fields.filter((each) => each.unsaved && each.folder !== folder);
+  const links = others.map((each) => element("button", {onclick: () => on.open(each.folder)}, each.name));
+  $("elsewhere").replaceChildren(...(links.length ? ["In other fields:", ...links] : []));
+  $("homeless").querySelector("ul").replaceChildren(...homeless.map(({text}) => element("li", {}, text)));
+  $("homeless").hidden = !homeless.length;
+  $("unsaved").hidden = !(drafts.length || others.length || homeless.length);
+  $("drafts").replaceChildren(...drafts.map((text) => element("li", {}, text)));
+  $("drafts").scrollTop = $("drafts").scrollHeight;
 }
 
-export function showOutcome(field, onReason) {
+export function showOutcome(field, on) {
   $("totals").replaceChildren(...Object.entries(field.totals).map(([title, now]) => {
     const before = field.saved_totals[title];
     const was = element("small", {}, before === now ? "" : `was ${before}`);
     return element("div", {}, element("dt", {}, title), element("dd", {}, now, was));
   }));
   $("basis").textContent = field.basis;
-  $("warnings").replaceChildren(...field.warnings.map((text) => element("li", {}, text)));
-  for (const [name, can] of Object.entries(field.can)) $(name).disabled = !can;
+  $("weighing").textContent = field.weighing;
+  const remedy = (each) => element("div", {}, each.text, " ", each.button ? element("button", {onclick: () => on.remedy(each)}, each.button) : "");
+  $("warnings").replaceChildren(...field.warnings.map(({text, remedies}) => element("li", {}, text, ...remedies.map(remedy))));
   const counts = counted(field.reason, field.reasons.length);
   const present = [...counts.keys()].filter((n) => counts[n]).sort((a, b) => counts[b] - counts[a]);
   $("reasons").replaceChildren(...present.map((n) => {
     const {name, explanation, colour} = field.reasons[n];
-    const properties = {title: explanation, value: name, onclick: () => onReason(n)};
+    const properties = {title: explanation, value: name, onclick: () => on.reason(n)};
     return element("button", properties, swatch(colour), name, element("b", {}, number(counts[n])));
   }));
-  showSettings(field);
 }
 
 /** With `onClass`, the entries are buttons that select their records. */
@@ -75,29 +89,4 @@ export function showScaleBar(metresPerPx, {name, size}) {
   const length = power * [5, 2, 1].find((step) => step * power <= most);
   $("scale-bar").textContent = `${length.toLocaleString("en")} ${name}`;
   $("scale-bar").style.width = `${length * size / metresPerPx}px`;
-}
-
-function showSettings({machines, settings, applied, steps}) {
-  const input = (key, machine, digits) => element("td", {}, element("input", {
-    type: "number", step: "any", name: key, ariaLabel: `${key === "gain" ? "Gain" : "Delay"} of ${machine}`,
-    value: settings[key][machine] ?? settings[key][""] ?? "", placeholder: applied[key][machine]?.toFixed(digits) ?? "",
-  }));
-  $("settings").querySelector("tbody").replaceChildren(...machines.map((machine) =>
-    element("tr", {}, element("th", {}, machine), input("delay_s", machine, 1), input("gain", machine, 2))));
-  $("steps").replaceChildren(...Object.entries(steps).map(([value, title]) =>
-    element("label", {title}, element("input", {type: "checkbox", value, checked: !settings.skip.includes(value)}), value)));
-  $("fill-gaps").checked = settings.fill_gaps;
-  $("settings").hidden = settings.protocol !== "auto";
-}
-
-/** What the form says, as far as it differs from the field's settings. */
-export function changedSettings({machines, settings}) {
-  const byMachine = (key) => Object.fromEntries([...document.getElementsByName(key)].flatMap(({value}, n) => {
-    // The empty name means every machine, and so outlasts a file that is renamed.
-    const name = key === "delay_s" && machines.length === 1 ? "" : machines[n];
-    return value === "" ? [] : [[name, Number(value)]];
-  }));
-  const skip = [...$("steps").querySelectorAll("input:not(:checked)")].map(({value}) => value);
-  const form = Object.entries({delay_s: byMachine("delay_s"), gain: byMachine("gain"), skip, fill_gaps: $("fill-gaps").checked});
-  return Object.fromEntries(form.filter(([key, value]) => JSON.stringify(value) !== JSON.stringify(settings[key])));
 }

@@ -16,11 +16,10 @@ class Pane {
     this.plot = Bokeh.Plotting.figure({
       ...this.ranges, tools: [zoom, ...Object.values(this.tools)], active_scroll: zoom, active_drag: this.tools.move,
       x_axis_type: null, y_axis_type: null, toolbar_location: null, min_border: 0, outline_line_color: null,
-      sizing_mode: "stretch_both", context_menu: null,
+      sizing_mode: "stretch_both", context_menu: null, background_fill_color: null, border_fill_color: null,
     });
-    this.source = new Bokeh.ColumnDataSource({data: {image: [], x: [], y: [], dw: [], dh: []}});
-    const columns = Object.fromEntries(Object.keys(this.source.data).map((field) => [field, {field}]));
-    this.plot.add_glyph(new Bokeh.ImageRGBA(columns), this.source, {selection_glyph: null, nonselection_glyph: null});
+    // Bokeh handles the pointer. Its scripts offer no public way to pass an image, so that lies beneath.
+    this.canvas = element.appendChild(document.createElement("canvas"));
     const pointer = (event) => {
       const {left, top} = element.getBoundingClientRect();
       return {x: event.x, y: event.y, left: left + event.sx, top: top + event.sy};
@@ -33,9 +32,23 @@ class Pane {
     this.shown = Bokeh.Plotting.show(this.plot, element);
   }
 
+  /** The rows of `pixels` run from south to north, and `x`, `y` is their south-west corner. */
   show(pixels, width, height, x, y, metresPerPx) {
-    const image = Bokeh.require("core/util/ndarray").ndarray(pixels.buffer, {dtype: "uint32", shape: [height, width]});
-    this.source.data = {image: [image], x: [x], y: [y], dw: [width * metresPerPx], dh: [height * metresPerPx]};
+    this.image = new OffscreenCanvas(width, height);
+    this.image.getContext("2d").putImageData(new ImageData(new Uint8ClampedArray(pixels.buffer), width, height), 0, 0);
+    this.ground = [x, y, width * metresPerPx, height * metresPerPx];
+    this.draw();
+  }
+
+  draw() {
+    if (!this.image) return;
+    const {canvas, ranges: {x_range: x, y_range: y}} = this;
+    canvas.width = Math.round(canvas.clientWidth * devicePixelRatio);
+    canvas.height = Math.round(canvas.clientHeight * devicePixelRatio);
+    const across = canvas.width / (x.end - x.start), up = canvas.height / (y.end - y.start);
+    const context = Object.assign(canvas.getContext("2d"), {imageSmoothingEnabled: false});
+    context.setTransform(across, 0, 0, -up, -x.start * across, y.end * up);
+    context.drawImage(this.image, ...this.ground);
   }
 }
 
@@ -53,13 +66,20 @@ export class Panes {
       for (const [axis, range] of Object.entries(moved.ranges)) {
         range.change.connect(() => {
           other.ranges[axis].setv({start: range.start, end: range.end});
+          this.frame ??= requestAnimationFrame(() => {
+            this.frame = null;
+            for (const pane of [this.records, this.map]) pane.draw();
+          });
           clearTimeout(this.timer);
           this.timer = setTimeout(() => this.paint(), REPAINT_AFTER_MS);
         });
       }
     }
     // A metre must stay as long across as it is up.
-    new ResizeObserver(() => this.field && this.zoom(1)).observe(recordsElement);
+    new ResizeObserver(() => {
+      if (this.field && this.fitted === this.corner) this.fit(this.field);
+      else if (this.field) this.zoom(1);
+    }).observe(recordsElement);
   }
 
   useTool(name) {
@@ -71,6 +91,11 @@ export class Panes {
     const {west, north, rows, columns, pixel} = field.grid, {clientWidth, clientHeight} = this.element;
     const metresPerPx = 1.02 * pixel * Math.max(columns / clientWidth, rows / clientHeight);
     this.look(west + columns * pixel / 2, north - rows * pixel / 2, metresPerPx);
+    this.fitted = this.corner;
+  }
+
+  get corner() {
+    return `${this.ranges.x_range.start} ${this.ranges.y_range.start}`;
   }
 
   zoom(factor) {

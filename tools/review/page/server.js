@@ -7,7 +7,7 @@ export async function ask(request, query = {}, body = "") {
   const headers = {"X-Token": location.hash.slice(1)};
   const url = `${request}?${new URLSearchParams(query)}`;
   const response = await fetch(url, {method: "POST", headers, body}).catch(() => {
-    throw new Error("yieldstream review is no longer running: start it again");
+    throw new Error("yieldstream review is no longer running. Start it again: every edit listed here is kept.");
   });
   if (!response.ok) throw new Error((await response.json()).error);
   const buffer = await response.arrayBuffer();
