@@ -98,6 +98,10 @@ def _stem(fields: list[FoundField], origin: NameOrigin) -> str:
     latest_first = sorted(named, key=lambda each: (-(each.year or 0), each.name))
     names = [name for each in latest_first if (name := _bare(each))] or ["field"]
     spelt = [name.casefold() for name in names]
+    # Files such as `Lote_7_Sj` and `Lote_7_Tg` end in a code for the crop or the season.
+    starts = {re.sub(rf"[{_SEPARATORS}][^\W\d_]{{1,3}}$", "", name) for name in names}
+    if origin == NameOrigin.FILE and len(starts) == 1 < len(set(spelt)):
+        return starts.pop()
     uses = Counter(word for name in spelt for word in _WORD.findall(name))
 
     def support(name: str) -> tuple[float, ...]:

@@ -70,6 +70,16 @@ CASES = {
         log(small(across=112), small(3, across=112, seed=1), start=None),
         ["a 1", "a 2"],
     ),
+    "a short road at about road speed, which the rules may give to either field": (
+        days(
+            (passes(across=48, width_m=8), "2024-08-27"),
+            (
+                pd.concat([road((48, 0), (168, 0), step=6, kg_ha=900), passes(168, across=16)]),
+                "2025-08-27",
+            ),
+        ),
+        ["a 2024", "a 2025"],
+    ),
     "crops side by side": (
         log(*(small(80 * n, crop=crop) for n, crop in enumerate(["wheat", "barley", "wheat"]))),
         ["a barley", "a wheat 1", "a wheat 2"],

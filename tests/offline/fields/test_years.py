@@ -121,6 +121,11 @@ def test_a_grounds_name_carries_no_crop(split):
     assert list(split(**years("Soybean", "Corn", "Soybean"))) == [
         f"Q Harvest {year}" for year in (2021, 2022, 2023)
     ]
+    coded = {
+        f"Lote_7_{code}": log(passes(seed=n, crop=crop))
+        for n, (code, crop) in enumerate([("Sj", "soy"), ("Tg", "wheat")])
+    }
+    assert {field.ground for field in split(**coded).values()} == {"Lote_7"}
     assert list(split(**years("Soybean", "Corn", field="Corn Hill"))) == [
         f"Corn Hill {year}" for year in (2021, 2022)
     ]
