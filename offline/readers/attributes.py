@@ -2,8 +2,11 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +23,7 @@ from ...stream.inputs.columns.sample import usual_decimal
 from ...stream.inputs.columns.table import Texts
 from ...stream.inputs.read_options import ReadOptions
 from ...stream.inputs.text import naming
+from ...stream.inputs.text.row_parser import parse_cells
 from .arrow_columns import as_array, raw_column
 from .layers import read_layers, shapes_in_degrees
 from .sheets import WKT_SHAPE, read_sheets
@@ -32,8 +36,9 @@ ShapeTable = tuple[pd.DataFrame, Any]
 _POSITIONS = ("lon", "lat", "x", "y", "point")
 _MAX_TITLE_ROWS = 50
 _CORNERS = re.compile(r"\d\.\d+ -?\d+\.\d+, ?-?\d+\.\d+ -?\d")
-_NO_NUMBER = re.compile(r"0\d+|none|nil", re.I)
-"""Cells that only look like numbers or blanks: a code such as 007, and a trial's control."""
+_CONTROLS = ("none", "nil")
+_NO_NUMBER_IN_LINES = re.compile(rf"\n(0\d+|{'|'.join(_CONTROLS)})\n")
+"""Matches cells that only look like numbers or blanks: a code such as 007, or a trial's control."""
 
 
 def read_attributes(given: Input, options: ReadOptions | None = None) -> ShapeTable:
@@ -132,7 +137,7 @@ def _to_degrees(shapes: Any, own_crs: str | None, option_crs: str | None) -> Any
 
 def _sheet_table(rows: list[list[str]], options: ReadOptions, points: bool) -> Iterator[ShapeTable]:
     """Yield the table below any titles. A column that holds only numbers becomes numbers."""
-    rows = [[_tidy(cell) for cell in row] for row in rows]
+    rows = [row if "".join(row).isascii() else list(map(_tidy, row)) for row in rows]
     top = rows[:_MAX_TITLE_ROWS]
     first = next((at for at, row in enumerate(top) if any(map(_looks_like_wkt, row))), None)
     if first is None:
@@ -141,12 +146,12 @@ def _sheet_table(rows: list[list[str]], options: ReadOptions, points: bool) -> I
     if first is None:
         return
     names = rows[first - 1] if first else [f"column {at + 1}" for at in range(len(rows[0]))]
-    body = rows[first:]
-    columns = [[row[at] if at < len(row) else "" for row in body] for at in range(len(names))]
+    # A row of names on top gives every column its place, however short the rows are.
+    columns = [cells[1:] for cells in zip_longest(names, *rows[first:], fillvalue="")][: len(names)]
     # The commas in a shape's text are no decimal marks, and a column's own marks count first.
     decimal = usual_decimal(cells for cells in columns if not any(map(WKT_SHAPE.match, cells[:50])))
     table = {
-        name: _typed(Texts.of(cells), usual_decimal([cells], decimal))
+        name: _typed(cells, usual_decimal([cells], decimal))
         for name, cells in zip(names, columns, strict=True)
         if name or any(cells)
     }
@@ -154,7 +159,7 @@ def _sheet_table(rows: list[list[str]], options: ReadOptions, points: bool) -> I
 
 
 def _tidy(cell: str) -> str:
-    return cell if cell.isascii() else unicodedata.normalize("NFC", " ".join(cell.split()))
+    return unicodedata.normalize("NFC", " ".join(cell.split()))
 
 
 def _looks_like_wkt(cell: str) -> bool:
@@ -162,13 +167,13 @@ def _looks_like_wkt(cell: str) -> bool:
     return bool(WKT_SHAPE.match(cell) or _CORNERS.search(cell[:200]))
 
 
-def _typed(cells: Texts, decimal: str) -> Any:
-    if not any(map(_NO_NUMBER.fullmatch, cells.labels)):
-        try:
-            return cells.numbers(lambda cell: number(cell, decimal))
-        except ValueError:
-            pass
-    named = cells.map(lambda cell: None if is_blank(cell) and not _NO_NUMBER.match(cell) else cell)
+def _typed(cells: Sequence[str], decimal: str) -> Any:
+    if not _NO_NUMBER_IN_LINES.search("\n".join(["", *cells, ""]).lower()):
+        with suppress(ValueError):
+            return parse_cells(cells, partial(number, decimal=decimal))
+    named = Texts.of(cells).map(
+        lambda cell: None if is_blank(cell) and cell.lower() not in _CONTROLS else cell
+    )
     return named.values()
 
 

@@ -26,6 +26,7 @@ from .formats import reader_name
 from .text import decode
 
 _LONGEST_COVER_ROWS = 100
+_SAMPLE_LINES = 500
 _QUOTED_CELL = re.compile(r'(?<![^,;\t|\r\n]) *"[^"]*"')
 
 WKT_SHAPE = re.compile(r"(?:SRID=(\d+);)?(?:MULTI)?(?:POLYGON|LINESTRING) ?Z?M? ?\(", re.I)
@@ -110,17 +111,23 @@ def read_sheets(path: Path, most: int | None = None) -> list[list[list[str]]]:
             return [_rows(text.decode("utf-8-sig").split("\n"), ",") for text in texts]
         data = path.read_bytes()
     text = data.decode(encoding_of(data), "replace").lstrip("\ufeff")
-    text = _QUOTED_CELL.sub(lambda cell: " ".join(cell[0].split()), text)  # It may span lines.
-    text = _UNQUOTED_WKT.sub(lambda shape: shape[0] if shape["quote"] else f'"{shape[0]}"', text)
+    if '"' in text:
+        text = _QUOTED_CELL.sub(lambda cell: " ".join(cell[0].split()), text)  # It may span lines.
+    if "(" in text:
+        text = _UNQUOTED_WKT.sub(
+            lambda shape: shape[0] if shape["quote"] else f'"{shape[0]}"', text
+        )
     csv.field_size_limit(limits.MAX_XML_BYTES)  # A driven boundary fills one cell with megabytes.
     lines = [line for line in text.splitlines() if not is_empty(line)]
     # A comma comes last, since it may be the decimal mark.
     marks = [*SEPARATORS[1:-1], ","]
-    counts = {mark: sum(len(split(line, mark)) > 1 for line in lines) for mark in marks}
+    counts = {
+        mark: sum(len(split(line, mark)) > 1 for line in lines[:_SAMPLE_LINES]) for mark in marks
+    }
     separator = max(marks, key=counts.__getitem__)
     return [_rows(lines, separator if counts[separator] else " ")]
 
 
 def _rows(lines: list[str], separator: str) -> list[list[str]]:
     cut = (split(line, separator) for line in lines if not is_empty(line))
-    return [[cell.strip() for cell in cells] for cells in cut]
+    return [list(map(str.strip, cells)) for cells in cut]

@@ -96,7 +96,7 @@ def parse_by_column(block: bytes, parser: RowParser, encoding: str) -> dict[str,
         return None
     try:
         cells = {
-            quantity: _parse_cells(in_a_row[column.place :: width], column.parse)
+            quantity: parse_cells(in_a_row[column.place :: width], column.parse)
             for quantity, column in parser.layout.columns.items()
         }
     except ValueError:
@@ -105,7 +105,8 @@ def parse_by_column(block: bytes, parser: RowParser, encoding: str) -> dict[str,
     return None if np.isnan(numbers).all(axis=0).any() else cells
 
 
-def _parse_cells(cells: Sequence[str], parse: Parser | None) -> Any:
+def parse_cells(cells: Sequence[str], parse: Parser | None) -> Any:
+    """Parse a column into `Texts` or numbers. A cell that is no number raises `ValueError`."""
     if parse is None:
         return Texts.of(cells)
     is_plain = getattr(parse, "func", None) is number and parse("1.500") == 1.5
