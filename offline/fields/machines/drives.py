@@ -53,7 +53,7 @@ def rejoined(recordings: list[Drive], readings: Readings) -> list[Drive]:
     undated = [each for each in unnamed if not is_dated(time_s[each.rows])]
 
     def is_later_and_mixed(before: Indices, after: Indices) -> bool:
-        is_later = time_s[after[0]] >= time_s[before[-1]]
+        is_later = bool(time_s[after[0]] >= time_s[before[-1]])
         return is_later and (_alternate(readings, after) or _alternate(readings, before))
 
     def is_next_and_mixed(before: Indices, after: Indices) -> bool:
