@@ -26,8 +26,7 @@ from ...stream.corrections.windows import median_of
 from ...stream.crops import CROPS
 from ...stream.fields.stated import full_width_m
 from ...stream.grid import PIXEL_M
-from ...stream.inputs.columns.units import EARLIEST_S, LATEST_S
-from ...stream.limits import is_plausible_width
+from ...stream.limits import EARLIEST_S, LATEST_S, is_plausible_width
 from ...stream.reasons import Reason
 from . import wording
 
