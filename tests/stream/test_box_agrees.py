@@ -26,6 +26,7 @@ def trickle(start, end, **told):
 
 LEFT_OVER = small(1000, across=160, field="B")
 LEFT_OVER.loc[:200, "field"] = "A"
+BRISK_ROAD = road((2028, 0), (2148, 0), step=6, kg_ha=900, width_m=8)
 CASES = {
     "a gap of 90 m under one name": (log(small(field="A"), small(170, field="A")), ["A"]),
     "a gap of 390 m under one name": (
@@ -70,15 +71,16 @@ CASES = {
         log(small(across=112), small(3, across=112, seed=1), start=None),
         ["a 1", "a 2"],
     ),
-    "a short road at about road speed, which the rules may give to either field": (
+    "a short road at about road speed, which must not pass between two fields for ever": (
         days(
-            (passes(across=48, width_m=8), "2024-08-27"),
+            (small(1500, along=100, crop="barley"), "2024-07-18"),
+            (small(1980, across=48, along=200, kg_ha=3000, crop="wheat"), "2024-08-27T08:08:20"),
             (
-                pd.concat([road((48, 0), (168, 0), step=6, kg_ha=900), passes(168, across=16)]),
-                "2025-08-27",
+                pd.concat([BRISK_ROAD, small(2148, across=16, along=200)]).assign(crop="wheat"),
+                "2025-08-27T08:18:20",
             ),
         ),
-        ["a 2024", "a 2025"],
+        ["a 2024 barley", "a 2024 wheat", "a 2025"],
     ),
     "crops side by side": (
         log(*(small(80 * n, crop=crop) for n, crop in enumerate(["wheat", "barley", "wheat"]))),
