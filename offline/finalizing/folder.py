@@ -66,8 +66,10 @@ def locked(maps: Path, wait_s: float = 0) -> Iterator[Store]:
     finally:
         shutil.rmtree(store.work, ignore_errors=True)
         lock.release()
+        # Another command may be waiting on the lock's file, so that goes only with a failed start.
         with suppress(OSError):
-            store.work.with_suffix(".lock").unlink(missing_ok=True)
+            if not (maps / INDEX).exists():
+                store.work.with_suffix(".lock").unlink(missing_ok=True)
             if is_new:
                 maps.rmdir()
 
@@ -199,7 +201,11 @@ class MapsFolder:
         years: Sequence[int | None],
     ) -> list[BatchField]:
         index, batch = self.index, self.batch
-        new, corrected = enter_tickets(index, *weights, years) if weights else (None, [])
+        new, corrected = (
+            enter_tickets(index, *weights, years, {f.plan.year for f in fields})
+            if weights
+            else (None, [])
+        )
         matcher = TotalsMatcher(index, fields, batch)
         totals = matcher.match(new, own)
         still = {total.field for tickets in index.weighed for total in tickets.totals}

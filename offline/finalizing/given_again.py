@@ -4,6 +4,7 @@ If so it takes that log's place. Any other copy is stored beside it, and the rul
 choose between the two, as they would in one run.
 """
 
+from collections.abc import Collection
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -22,6 +23,7 @@ _TRIMMED_SHARE = 0.1
 """A log that comes again with up to this share of its rows gone was trimmed on purpose."""
 _ANOTHER_SEASON_S = 100 * DAY_S
 """No harvest that goes on over New Year takes this long."""
+_CHOOSING_COLUMNS = frozenset({"columns", "header", "yield_column"})
 _PLACE_AND_YIELD = ["lon", "lat", "yield_kg_ha"]
 
 
@@ -30,6 +32,8 @@ class Replacement(NamedTuple):
     """How many of the stored log's records the new one lacks."""
     moved: bool = False
     """Whether the positions were corrected, as by another `--crs`."""
+    is_older_copy: bool = False
+    """Whether it is an earlier state of a journal, so that the stored records must stay."""
 
 
 def identities(log: Log) -> set[str]:
@@ -38,24 +42,35 @@ def identities(log: Log) -> set[str]:
     return {PurePosixPath(log.info.name).name, *journals}
 
 
-def replacement(store: Store, old: Log, new: Log, read_alike: bool) -> Replacement | None:
+def replacement(
+    store: Store, old: Log, new: Log, other_options: Collection[str]
+) -> Replacement | None:
     """Tell how `new` replaces `old`, or return `None` if both must stay.
 
-    `read_alike` says whether they were read with the same options.
+    `other_options` are the options for reading in which the two differ.
     """
-    if read_alike and new.info.columns.keys() < old.info.columns.keys():
+    is_as_long = old.info.records == new.info.records
+    may_share = any(_may_share(one, other) for one in old.files for other in new.files)
+    is_thinner = old.info.columns.keys() - new.info.columns.keys()
+    if not (may_share or (is_as_long and other_options)):
+        return None
+    if is_thinner and _CHOOSING_COLUMNS.isdisjoint(other_options):
         return None
     changed = [file for file in old.files if file not in new.files]
     added = [file for file in new.files if file not in old.files]
     gone = sum(_count_gone(store, file, added) for file in changed)
+    if gone and old.info.journal_spans:
+        # Nobody trims a journal. This is another part of it, or an older copy.
+        is_older = not any(_count_gone(store, file, old.files) for file in added)
+        return Replacement(is_older_copy=True) if is_older else None
     if gone <= _TRIMMED_SHARE * old.info.records:
         return Replacement(trimmed=gone)
-    if old.info.records == new.info.records:
+    if is_as_long:
         tables = _table(store, old.files), _table(store, new.files)
         if _equal_rows(*tables, ["record", "time_s", "yield_kg_ha"]).all():
             if _is_rounded_copy(*tables):
                 return Replacement()
-            return None if read_alike else Replacement(moved=True)
+            return Replacement(moved=True) if other_options else None
     return None
 
 
@@ -83,7 +98,7 @@ def _is_rounded_copy(records: pd.DataFrame, others: pd.DataFrame) -> bool:
 
 
 def _may_share(file: LogFile, other: LogFile) -> bool:
-    return meet(file.bounds, other.bounds) or not (file.bounds and other.bounds)
+    return not (file.bounds and other.bounds) or meet(file.bounds, other.bounds)
 
 
 def _table(store: Store, files: list[LogFile]) -> pd.DataFrame:

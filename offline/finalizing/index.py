@@ -61,6 +61,12 @@ class KeptTotal(Struct, omit_defaults=True):
     field: str | None = None
     points: Points = []
     """The field that it was first matched with, by name and by ground."""
+    crop: str | None = None
+    days: list[int] = []
+    sources: list[str] = []
+    """The crop, the days since 1970 and the logs tell that harvest from others of its ground."""
+    cells: int = 0
+    """The size of that harvest, in cells of the lattice."""
 
 
 class Tickets(Struct, omit_defaults=True):

@@ -10,7 +10,6 @@ import msgspec
 import pandas as pd
 
 from ...stream.arrays import batches
-from ...stream.errors import InputError
 from ...stream.fields.survey import merged
 from ...stream.inputs.read_options import ReadOptions
 from ..batch.runner import Batch
@@ -23,6 +22,7 @@ from .given_again import identities, replacement
 from .index import Index, Log, Run
 from .options import READING, Options, as_typed, combined
 from .planning import STREAM_FLAGS, surveys_of
+from .polygons import added_boundaries, added_edits
 from .store import Store
 from .surveys import SurveyTask, write_survey
 
@@ -103,15 +103,18 @@ def enter_run(store: Store, index: Index, run: Run, batch: Batch, prune: bool) -
                 stored[identity][log.name] = log, earlier
     replaced: dict[str, Log] = {}
     trimmed = {}
+    other = {id(earlier): _other_reading(earlier, run) for earlier in index.runs}
     for new in run.logs:
         candidates = {name: own for key in identities(new) for name, own in stored[key].items()}
         for name, (old, earlier) in sorted(candidates.items(), key=lambda pair: pair[0]):
-            read_alike = all(earlier.options.get(n) == run.options.get(n) for n in READING)
-            if name not in replaced and (found := replacement(store, old, new, read_alike)):
+            if name not in replaced and (found := replacement(store, old, new, other[id(earlier)])):
                 replaced[name] = new
                 trimmed |= {name: found.trimmed} if found.trimmed else {}
                 if found.moved:
                     _free_names(index, old)
+                if found.is_older_copy:
+                    new.files, new.info = old.files, replace(old.info, name=new.info.name)
+                    batch.notices.append(f"The folder already holds a later copy of {new.name}.")
     batch.notices += _options_dropped(index.runs, run, replaced)
     if prune:
         _drop(index, {log.name for log in index.logs} - replaced.keys())
@@ -122,7 +125,11 @@ def enter_run(store: Store, index: Index, run: Run, batch: Batch, prune: bool) -
     return trimmed
 
 
-def amend_runs(index: Index, said: Run, batch: Batch) -> None:
+def _other_reading(one: Run, other: Run) -> set[str]:
+    return {name for name in READING if one.options.get(name) != other.options.get(name)}
+
+
+def amend_runs(store: Store, index: Index, said: Run, batch: Batch) -> None:
     """Options that come without a log are given to all the logs of the folder."""
     batch.notices += [
         f"{as_typed(name, value)} had no effect, as no log was read: give it with its log."
@@ -130,20 +137,32 @@ def amend_runs(index: Index, said: Run, batch: Batch) -> None:
         if name in READING
     ]
     options = {name: value for name, value in said.options.items() if name not in READING}
+    boundaries = {run.boundaries for run in index.runs}
+    boundaries = {old: added_boundaries(store, old, said.boundaries) for old in boundaries}
+    edits = {old: added_edits(store, old, said.edits) for old in {run.edits for run in index.runs}}
+    overruled = []
     for run in index.runs:
-        report = options.get("report", run.options.get("report", True))
-        run.options = combined([run.options, options])[0] | {"report": report}
-        run.boundaries, run.edits = said.boundaries or run.boundaries, said.edits or run.edits
+        run.options, own = combined(
+            [run.options, {"report": run.options.get("report", True)} | options]
+        )
+        run.boundaries, run.edits = boundaries[run.boundaries], edits[run.edits]
+        overruled += own
+    batch.notices += [f"{text}." for text in dict.fromkeys(overruled)]
 
 
-def forget(index: Index, names: Collection[str]) -> None:
-    """Take these logs and files of weights out of the index."""
+def forget(index: Index, names: Collection[str], batch: Batch) -> None:
+    """Take these logs and files of weights out of the index, and the totals of those logs alone."""
     known = [*(log.name for log in index.logs), *(tickets.file for tickets in index.weighed)]
-    if unknown := [name for name in names if name not in known]:
-        some = ", ".join(known[:20]) + (f" and {len(known) - 20} more" if len(known) > 20 else "")
-        raise InputError(f"cannot forget {unknown[0]}: the folder holds {some or 'no log'}")
+    some = ", ".join(known[:20]) + (f" and {len(known) - 20} more" if len(known) > 20 else "")
+    batch.failed += [
+        {"source": name, "error": f"cannot forget {name}: the folder holds {some or 'no log'}"}
+        for name in names
+        if name not in known
+    ]
     _drop(index, names)
     index.weighed = [tickets for tickets in index.weighed if tickets.file not in names]
+    for tickets in index.weighed:
+        tickets.totals = [t for t in tickets.totals if not t.field or {*t.sources} - {*names}]
 
 
 def _drop(index: Index, names: Collection[str]) -> None:

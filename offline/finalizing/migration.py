@@ -94,7 +94,7 @@ def migrate(store: Store, index: Index) -> list[str]:
                 files = own["log"].dropna().unique() if "log" in own else ()
                 log.years |= dict.fromkeys([log.name, *files], options["year"])
             names.append(log.name)
-        _enter_names(index, saved, marking_points(*places.T), min(names))
+        _enter_names(index, saved, marking_points(*places.T), names)
     for key, polygons in outlines.items():
         runs[key].boundaries = store_boundaries(store, Boundaries.of(polygons))
     return notices
@@ -166,12 +166,14 @@ def _outline(saved: SavedField, state: dict[str, Any], places: np.ndarray, is_cu
     return shapely.buffer(shapely.concave_hull(shapely.multipoints(places), 0.1), 1e-6)
 
 
-def _enter_names(index: Index, saved: SavedField, points: Points, source: str) -> None:
+def _enter_names(index: Index, saved: SavedField, points: Points, sources: list[str]) -> None:
     summary, year = saved.summary, saved.summary["year"]
     if "." not in saved.folder.name:  # Otherwise it is the part of a field on another basis.
         ground = summary.get("ground") or saved.name
-        index.names.append(GivenName(saved.name, saved.folder.name, ground, year, points, source))
+        index.names.append(
+            GivenName(saved.name, saved.folder.name, ground, year, points, min(sources))
+        )
     if weighed := summary["weighed"]:
         row = Total(saved.name, weighed["mass_kg"], "kg", weighed["moisture_pct"]).as_json()
-        total = KeptTotal(row, [year], saved.name, points)
+        total = KeptTotal(row, [year], saved.name, points, summary["crop"], [], sources)
         index.weighed.append(Tickets(f"the total of {saved.folder.name}", [total]))

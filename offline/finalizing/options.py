@@ -77,7 +77,11 @@ def combined(runs: Sequence[Given]) -> tuple[Given, list[str]]:
                 }
             else:
                 joined[name] = value
-            if before != value and (name not in READING or name == "standard_moisture_pct"):
+            if (
+                before != value
+                and name != "report"
+                and (name not in READING or name == "standard_moisture_pct")
+            ):
                 overruled.append(f"{as_typed(name, value)} overrules {as_typed(name, before)}")
     joined["report"] = runs[-1].get("report", True) if runs else True
     return joined, overruled

@@ -91,6 +91,8 @@ class PlannedField(NamedTuple):
     lat: Floats
     time_s: Floats
     """The middles of its patches, without those that are set aside."""
+    days: list[int]
+    """The days since 1970 on which it was cut, by the logs' own clocks."""
 
     @property
     def bounds(self) -> Bounds:
@@ -142,7 +144,10 @@ def plan_folder(store: Store, index: Index, edits: Sequence[Edit], batch: Batch)
                 FieldRecords(store, parts, own_edits, bushels),
                 int(patches.records[own].sum()),
                 {tasks[n].source for n in np.unique(file_of[on])},
-                *(column[on] for column in (patches.lon, patches.lat, patches.time_s)),
+                patches.lon[on],
+                patches.lat[on],
+                patches.time_s[on],
+                [int(day) for day in np.unique(patches.day[on]) if not np.isnan(day)],
             )
         )
     edited = sum((Counter(each.edited_records) for each in surveyed), Counter[str]())

@@ -32,6 +32,22 @@ def stored_edits(store: Store, name: str) -> list[Edit]:
     return parse_edits(json.loads(store.read(name))["features"], name)
 
 
+def added_boundaries(store: Store, earlier: str | None, later: str | None) -> str | None:
+    """Store two files of boundaries as one, and return its name."""
+    if not (earlier and later):
+        return earlier or later
+    return store_boundaries(store, Boundaries.of(_joined(store, [earlier, later])))
+
+
+def added_edits(store: Store, earlier: str | None, later: str | None) -> str | None:
+    """Store two files of edits as one, and return its name."""
+    if not (earlier and later):
+        return earlier or later
+    old, new = stored_edits(store, earlier), stored_edits(store, later)
+    again = {edit.digest for edit in new}
+    return store_edits(store, [*(edit for edit in old if edit.digest not in again), *new])
+
+
 def outlines_of(store: Store, files_by_year: Mapping[int, Sequence[str]]) -> Outlines:
     """Each year's boundaries, from the stored files of the runs that had logs of it."""
     joined = {files: _joined(store, files) for files in map(tuple, files_by_year.values())}

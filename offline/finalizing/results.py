@@ -44,7 +44,7 @@ def repair(folder: MapsFolder) -> None:
         known = read_json(maps / _CHECKSUMS)
         for name in sorted({".", *registered, *known}):
             own = maps / Path(name).name
-            if own.is_dir() and not (own / MANIFEST).exists() and not own.is_symlink():
+            if own.is_dir() and not read_json(own / MANIFEST) and not own.is_symlink():
                 results = {SUMMARY, "report.html"} if name == "." else _FIELD_RESULTS
                 listed = known.get(name, {})
                 present = {n: listed.get(n, []) for n in results if (own / n).exists()}

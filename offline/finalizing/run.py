@@ -45,7 +45,7 @@ def run(out: Path, request: Request, batch: Batch) -> FolderSummary:
         sources = find_logs(request.inputs, out)
         if not (sources or folder.index.logs):
             raise InputError(f"give the logs to finalize: {out} holds none yet")
-        forget(folder.index, request.forget)
+        forget(folder.index, request.forget, batch)
         trimmed = take_in(folder, request, sources)
         folder.plan(request.weights, has_new_logs=bool(sources))
         _keep_untrimmed(folder, trimmed)
@@ -65,7 +65,7 @@ def take_in(folder: MapsFolder, request: Request, sources: Sequence[Source]) -> 
     if not sources:
         if request.prune:
             raise InputError("--prune needs the logs that are to stay")
-        amend_runs(index, new, batch)
+        amend_runs(store, index, new, batch)
         return {}
     read_logs(store, new, sources, batch)
     if not new.logs:

@@ -1,8 +1,8 @@
 """What a folder of maps keeps of `--weighed`: its files' rows, corrected by later ones."""
 
 import math
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
 
 from ...stream.corrections.gains.calibration_loads import Load
 from ..readers.weighbridge import Weights
@@ -10,19 +10,24 @@ from .index import Index, KeptTotal, Tickets
 
 
 def enter_tickets(
-    index: Index, file: str, weights: Weights, years: Sequence[int | None]
+    index: Index,
+    file: str,
+    weights: Weights,
+    years: Sequence[int | None],
+    folder_years: Collection[int | None],
 ) -> tuple[Tickets, list[KeptTotal]]:
     """Add a file's rows to the index. Returns them, and the totals of the file that it corrects.
 
+    `years` are those of the run's logs, and `folder_years` those of all fields.
     A file that keeps the name of an earlier one, and half of its masses or their sum, is that file
     corrected: a row that it now lacks is withdrawn. Otherwise the name is only used again.
     """
-    # A load's name comes again next season, so it is for the year of the logs that it came with.
-    year = years[0] if len(set(years)) == 1 else None
-    loads = [
-        load._replace(year=load.year or year) if load.start_s is None else load
-        for load in weights.loads
-    ]
+    earlier = defaultdict(list)
+    for load in loads_of(index):
+        earlier[load._replace(year=None).key].append(load)
+    likeliest = {*(years or folder_years)}
+    year = likeliest.pop() if len(likeliest) == 1 else None
+    loads = [_with_year(load, earlier[load.key], year) for load in weights.loads]
     new = Tickets(
         file,
         [KeptTotal(row.as_json(), [row.year] if row.year else [*years]) for row in weights.totals],
@@ -41,6 +46,17 @@ def enter_tickets(
     new.totals = [tied.get(tuple(total.row.items()), total) for total in new.totals]
     index.weighed = [*kept, new]
     return new, corrected
+
+
+def _with_year(load: Load, earlier: list[Load], year: int | None) -> Load:
+    """A load's name comes again next season, so it is for the year of the logs that it came with.
+
+    A ticket that comes again unchanged stays with its year, and so does the correction of one.
+    """
+    if load.year or load.start_s is not None:
+        return load
+    same = [each for each in earlier if each.mass == load.mass or (not year and len(earlier) == 1)]
+    return load._replace(year=same[-1].year if same else year)
 
 
 def loads_of(index: Index) -> list[Load]:

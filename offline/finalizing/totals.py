@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...stream.corrections.gains.calibration_loads import name_key
+from ...stream.fields.lattice import FINE
 from ...stream.fields.naming import NameOrigin
 from ..batch.runner import Batch
 from ..cleaning.weighed import Total, check_totals
@@ -77,6 +78,8 @@ class TotalsMatcher:
         index.weighed = [tickets for tickets in index.weighed if tickets.totals or tickets.loads]
         on_field = defaultdict(list)
         for total, places in matches:
+            if len(places) == 1:
+                self._follow(total, self._fields[places[0]])
             for place in places:
                 on_field[place].append(total)
         partly = {
@@ -101,10 +104,20 @@ class TotalsMatcher:
     def _by_ground(self, total: KeptTotal, held: dict[int, set[int]]) -> list[int]:
         """The fields of a total that is tied to its ground, the one with most of it first."""
         named = self._by_name.get(name_key(total.field or ""))
-        places = [n for n in held if self._fields[n].plan.year in total.years]
+        of_logs = {
+            n
+            for n in (*held, named)
+            if n is not None and self._fields[n].mapped_sources & {*total.sources}
+        }
+        of_year = [n for n in held if self._fields[n].plan.year in total.years]
+        places = (
+            [n for n in of_year if {*self._fields[n].days} & {*total.days}]
+            or [n for n in of_year if n in of_logs and self._fields[n].plan.crop == total.crop]
+            or [n for n in of_year if n in of_logs]
+        )
         if not places:
-            # The field's year or position was corrected, and it has kept its name.
-            return [named] if named is not None and (named in held or not held) else []
+            # The log's year or position was corrected, and its field has kept the name.
+            return [named] if named in of_logs and (named in held or not held) else []
         places.sort(key=lambda n: (-len(held[n]), n != named))
         found, covered = [], set()
         for place in places:
@@ -168,9 +181,21 @@ class TotalsMatcher:
             if _mass(old) != _mass(total)
         ]
         self._withdraw(earlier)
-        total.field, total.years = field.plan.name, [field.plan.year]
+        total.field = field.plan.name
         total.points = marking_points(field.lon, field.lat, _MARKING_POINTS)
         return [*(match for match in matches if place not in match.fields), new]
+
+    def _follow(self, total: KeptTotal, field: PlannedField) -> None:
+        """Note what now tells the total's harvest, and say if new logs have added ground to it."""
+        cells = len(np.unique(FINE.keys(field.lon, field.lat)))
+        has_grown = total.cells and cells > (1 + _SPLIT_SHARE) * total.cells
+        if has_grown and not field.records.edits:
+            self._batch.notices.append(
+                f"{field.plan.name} has grown since it was weighed, and its {_mass(total)} now "
+                "scale all of it. If they were only for the first part, give the new total."
+            )
+        total.years, total.crop, total.cells = [field.plan.year], field.plan.crop, cells
+        total.days, total.sources = field.days, sorted(field.mapped_sources)
 
     def _withdraw(self, totals: list[KeptTotal]) -> None:
         for tickets in self._index.weighed if totals else ():

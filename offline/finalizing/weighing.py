@@ -98,8 +98,9 @@ def with_weights(
 
 def _measure(task: _Task, threads: int) -> None:
     field, parts = task.field, task.field.load()
-    found = {f"{task.inputs}.json": outline(parts)}
-    if name := task.measured_name(outline(parts)):
+    outlined = outline(parts)
+    found = {f"{task.inputs}.json": outlined}
+    if name := task.measured_name(outlined):
         cleaned = clean_parts(parts, field.settings, field.edits, threads)
         found[name] = measure([part.cleaned for part in cleaned], task.loads)
     with writing_to(task.store.maps):

@@ -1,5 +1,6 @@
 """Bounding boxes in degrees."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -25,13 +26,16 @@ def bounds_of(lon: Floats, lat: Floats) -> Bounds | None:
 
 def meet(one: Bounds | None, other: Bounds | None) -> bool:
     """Whether two boxes overlap, or nearly do."""
-    return bool(one and other and overlapping(one, [other]))
+    if not (one and other):
+        return False
+    west, south, east, north = widened(one, _MARGIN_M)
+    return other[0] <= east and other[2] >= west and other[1] <= north and other[3] >= south
 
 
 def widened(bounds: Bounds, margin_m: float) -> Bounds:
     west, south, east, north = bounds
     tall = margin_m / METRES_PER_DEGREE
-    wide = tall / np.cos(np.radians(north))
+    wide = tall / math.cos(math.radians(north))
     return west - wide, south - tall, east + wide, north + tall
 
 

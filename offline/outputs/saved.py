@@ -39,4 +39,5 @@ def saved_fields(maps: Path) -> list[SavedField]:
     summary = read_json(Path(maps) / SUMMARY)
     # The box writes a summary too, but no settings and no records.
     fields = summary.get("fields", []) if "settings" in summary else []
-    return [SavedField(Path(maps) / Path(field["folder"]).name, field) for field in fields]
+    named = [field for field in fields if isinstance(field, dict) and "folder" in field]
+    return [SavedField(Path(maps) / Path(field["folder"]).name, field) for field in named]

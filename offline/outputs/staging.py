@@ -67,6 +67,8 @@ def staged_whole(folder: Path, command: str, scratch: Path, tell: Tell) -> Itera
     Whatever else lay in the old folder is then moved over. After a kill, `finish_replacing` does
     that.
     """
+    if folder.is_symlink():
+        raise OutputError(f"{folder} is a link, and cannot be replaced: move the link away")
     with writing_to(folder), _stage_in(scratch) as stage:
         yield stage
         new = _checksums(stage)

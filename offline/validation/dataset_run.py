@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from ...stream.errors import InputError
+from ...stream.folders import slug
 from ..batch.workers import Progress
-from ..outputs.folders import slug
 from ..outputs.records import write_raster
 from . import figures, maps, ranking
 from .dataset_study import Dataset, Tables, analyse

@@ -14,7 +14,6 @@ from ..batch.workers import Progress
 from ..cleaning.settings import CleanSettings
 from ..finalizing.opening import open_batch
 from ..model.choices import one_of
-from ..outputs.folders import folder_names
 from ..outputs.publishing import log_outcome, publishing
 from ..outputs.reports.page import write_page
 from ..outputs.staging import staged, writing_to
@@ -22,6 +21,7 @@ from ..outputs.summary import as_json
 from ..outputs.units import SYSTEMS
 from ..readers.sources import Inputs
 from .files import write_expected, write_zones
+from .folders import folder_names
 from .ground import study_ground
 from .grouping import dated, maps_by_ground
 from .rates import ZoneSettings, zone_settings

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 from yieldstream.offline import clean, export
 from yieldstream.offline.finalizing.opening import open_batch
+from yieldstream.stream import replay
 from yieldstream.stream.errors import InputError
 
 from tests.logs import log, passes, save
@@ -105,10 +106,10 @@ def test_a_log_with_its_year_corrected_counts_once(maps, tmp_path, name):
 @pytest.mark.parametrize("name", ["north", "n"])
 def test_a_later_copy_with_fewer_columns_does_not_replace_the_full_one(maps, tmp_path, name):
     table = log(passes(field="North", moisture_pct=17, width_m=8, **SMALL))
-    (full,) = finalize(save(tmp_path, north=table), maps)["fields"]
-    (field,) = finalize(save(tmp_path, **{name: table[["lon", "lat", "yield_kg_ha"]]}), maps)[
-        "fields"
-    ]
+    (full,) = finalize(save(tmp_path, north=table), maps, crop="wheat")["fields"]
+    (field,) = finalize(
+        save(tmp_path, **{name: table[["lon", "lat", "yield_kg_ha"]].assign(elevation_m=9)}), maps
+    )["fields"]
     assert [field[key] for key in ("name", "mass_kg", "moisture_pct")] == [
         "North",
         full["mass_kg"],
@@ -152,8 +153,8 @@ def test_a_lost_stored_log_is_named_and_can_be_given_again_or_forgotten(days, ma
         assert (maps / "day1/yield.tif").exists()
         assert by_name(finalize(out=maps, **mend), "records") == {"day1": records}
     assert not list(maps.glob("stored-logs/day2*"))
-    with pytest.raises(InputError, match=r"cannot forget day3\.csv: the folder holds day1\.csv"):
-        finalize([], maps, forget="day3.csv")
+    (failure,) = finalize([], maps, forget="day3.csv")["failed"]
+    assert failure["error"] == "cannot forget day3.csv: the folder holds day1.csv"
 
 
 @pytest.mark.parametrize(
@@ -326,4 +327,63 @@ def test_the_total_of_a_split_field_goes_where_it_fits(days, maps, tmp_path, mas
     assert "has been split" in summary["warnings"][0]
     followed = finalize([], maps, weighed={"day1": 1500, "East": 1100})
     assert by_name(followed, "mass_kg") == pytest.approx({"day1": 1500, "East": 1100})
-    assert not followed["warnings"]
+    assert not [text for text in followed["warnings"] if "split" in text]
+
+
+@pytest.mark.parametrize("start", ["2024-10-20", "2025-07-18"])
+def test_a_total_never_goes_to_another_harvest_of_its_ground(maps, tmp_path, start):
+    wheat = log(passes(field="North", crop="wheat", **SMALL))
+    finalize(save(tmp_path, first=wheat), maps, weighed={"North": 1250})
+    later = save(
+        tmp_path, second=log(passes(seed=1, field="North", crop="soybean", **SMALL), start=start)
+    )
+    weighed = {f["crop"]: bool(f["weighed"]) for f in finalize(later, maps)["fields"]}
+    assert weighed == {"wheat": True, "soybean": False}
+    assert [f["weighed"] for f in finalize([], maps, forget="first.csv")["fields"]] == [None]
+
+
+def test_a_field_that_grows_after_it_was_weighed_says_so_once(days, maps):
+    finalize(days[0], maps, weighed={"day1": 1800})
+    assert "has grown since it was weighed" in finalize(days[1], maps)["warnings"][-1]
+    assert finalize([], maps, weighed={"day1": 1800})["warnings"] == []
+
+
+def test_an_older_copy_of_a_journal_takes_nothing_away(maps, tmp_path):
+    north, south = (
+        log(passes(field="North")),
+        log(passes(field="South", north=-900, seed=1, **SMALL), start="2024-07-19"),
+    )
+    replay(*save(tmp_path, north=north), tmp_path / "j")
+    shutil.copytree(tmp_path / "j", tmp_path / "stick/j")
+    replay(*save(tmp_path, south=south), tmp_path / "j")
+    for journal in ("j", "stick/j"):
+        summary = finalize(tmp_path / journal, maps)
+        assert by_name(summary, "records") == {"North": 1500, "South": 150}
+
+
+def test_a_named_load_stays_with_its_year_and_its_correction_replaces_it(maps, tmp_path):
+    def harvest(year):
+        legs = passes(seed=year, field="North", crop="wheat", machine="red", width_m=8)
+        legs["load"] = ["L1"] * 750 + ["L2"] * 750
+        return save(tmp_path, **{f"y{year}": log(legs, start=f"{year}-07-18")})
+
+    def tickets(name, mass_kg):
+        (tmp_path / name).write_text(f"load,mass_kg\nL1,{mass_kg}")
+        return tmp_path / name
+
+    finalize(harvest(2023), maps)
+    first = by_name(finalize([], maps, weighed=tickets("a.csv", 6600)), "mass_kg")["North"]
+    summary = finalize(harvest(2024), maps, weighed=tickets("a.csv", 6600))
+    assert [bool(own) for own in by_name(summary, "calibration").values()] == [True, False]
+    corrected = by_name(finalize([], maps, weighed=tickets("b.csv", 5500)), "mass_kg")["North"]
+    assert corrected / first == pytest.approx(5500 / 6600, rel=0.02)
+
+
+def test_polygons_without_a_log_add_to_the_earlier_ones(days, maps, tmp_path):
+    for east_m, inputs in ((0, days), (40, [])):
+        drawn = write_features(
+            tmp_path / "e.geojson", (box(east_m, -5, east_m + 8, 65), {"action": "remove"})
+        )
+        summary = finalize(inputs, maps, "raw", edits=drawn)
+    assert summary["fields"][0]["removed"] == {"by_hand": 60}
+    assert finalize([], maps, "PP")["warnings"] == ["--protocol PP overrules --protocol raw."]

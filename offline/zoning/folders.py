@@ -5,7 +5,7 @@ from itertools import count
 from pathlib import Path
 
 from ...stream.folders import slug
-from .staging import MANIFEST
+from ..outputs.staging import MANIFEST
 
 
 def folder_names(names: Iterable[str], out: Path) -> list[str]:
