@@ -11,8 +11,6 @@ import numpy as np
 from ...arrays import Floats
 from ...crops import POUND_KG
 from ...limits import DAY_S
-from ...limits import EARLIEST_S as EARLIEST_S
-from ...limits import LATEST_S as LATEST_S
 from ...words import squeezed
 
 ACRE_HA = 0.40468564224
