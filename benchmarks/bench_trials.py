@@ -36,9 +36,10 @@ LOGS = (
 PRICES_PER_T = (400, 200, 200, 200, 180, 220, 400, 400)
 """Dollars for the crop of each log."""
 LAYOUTS = ("randomised blocks", "alternating strips", "checkerboard")
-DUMMIES, WITH_EFFECT, RESPONSES, NARROW = 200, 32, 192, 40
-WITH_HISTORY = 206
-"""A few designs on this small field get no interval, which leaves about 200."""
+CROSSED = ("strips across bands", "strips split into subplots", "checkerboard")
+DUMMIES, WITH_EFFECT, RESPONSES, NARROW, TWO_FACTORS = 200, 32, 192, 40, 360
+WITH_HISTORY = 624
+"""A few designs on this small field get no interval, which leaves about 600."""
 EFFECTS = (0.03, 0.05)
 OFF_M = 2.0
 CHECK_LOSS = 0.35
@@ -104,6 +105,27 @@ def check_plots(cleaned, random):
     return pd.DataFrame(plots)
 
 
+def crossed_plots(cleaned, layout, random):
+    """Lay two factors as the cells of one file. `second` has two or three treatments."""
+    strips, count = dummy_plots(cleaned, LAYOUTS[0], random), random.choice([2, 3])
+    start, _, end, _ = strips["box"][0].bounds
+    blocks = int(np.clip((end - start) / 60 / count, 2, random.integers(2, 7)))
+    ends_m = np.linspace(start, end, blocks * count + 1)
+
+    def randomised(blocks, count):
+        return np.ravel([random.permutation(count) for _ in range(blocks)])
+
+    first = np.tile(strips["treatment"].to_numpy()[:, None], blocks * count)
+    second = np.tile(randomised(blocks, count), (len(strips), 1))
+    if layout != CROSSED[0]:
+        second = randomised(len(strips) * blocks, count).reshape(first.shape)
+    if layout == CROSSED[2]:
+        first = randomised(first.size // 2, 2).reshape(first.T.shape).T
+    _, left_m, _, right_m = shapely.bounds(strips["box"].to_numpy()).T[:, :, None]
+    boxes = shapely.box(ends_m[:-1], left_m, ends_m[1:], right_m)
+    return pd.DataFrame({"box": boxes.flat, "treatment": first.flat, "second": second.flat})
+
+
 def design_of(cleaned, plots, values=("A", "B"), off_m=0j):
     """Return the design of these plots, drawn `off_m` from where they are, and its locator."""
     axis, epsg = frame_of(cleaned)[0], cleaned.field.epsg
@@ -114,7 +136,9 @@ def design_of(cleaned, plots, values=("A", "B"), off_m=0j):
 
     shapes = shapely.transform(plots["box"].to_numpy(), degrees, interleaved=False)
     table = pd.DataFrame({"treatment": np.array(values)[plots["treatment"]]})
-    design = make_design([DesignFile("", table, shapes)])
+    if "second" in plots:
+        table["second"] = plots["second"]
+    design = make_design([DesignFile("", table, shapes)], list(table))
     return design, Locator(design, epsg)
 
 
@@ -154,14 +178,17 @@ def scores(name, low, high):
     return {name: low > 0 or high < 0, f"{name}_found": low > 0, f"{name}_half": (high - low) / 2}
 
 
+def in_percent(effect):
+    """Return an effect and the ends of its interval, in % of the control."""
+    keys = ("effect_kg_ha", "low_kg_ha", "high_kg_ha")
+    return [100 * effect[key] / effect["control_kg_ha"] for key in keys]
+
+
 def our_scores(trial):
     """Return the estimate and the scores of its interval, in % of the control."""
     if not trial.findings.effects:
         return {}
-    (ours,) = trial.findings.effects
-    size, low, high = (
-        100 * ours[f"{key}_kg_ha"] / ours["control_kg_ha"] for key in ("effect", "low", "high")
-    )
+    size, low, high = in_percent(*trial.findings.effects)
     return {"estimate": size} | scores("ours", low, high)
 
 
@@ -215,6 +242,19 @@ def check_trials(logs, random, count=NARROW):
         for effect, field in ((0, None), (-CHECK_LOSS, changed)):
             found = run_trial(cleaned_for(cleaned, locator, field), design, locator)
             rows.append({"design": number, "effect": effect} | our_scores(found))
+    return pd.DataFrame(rows)
+
+
+def crossed_trials(logs, random, count=TWO_FACTORS):
+    """Make a row for each comparison in dummy designs that have two factors in one file."""
+    rows = []
+    for number in range(count):
+        cleaned, layout = logs[number % len(logs)], CROSSED[number % len(CROSSED)]
+        design, locator = design_of(cleaned, crossed_plots(cleaned, layout, random))
+        told = replace(cleaned.field, treatments=locator.treatments_of(cleaned.field))
+        for effect in run_trial(replace(cleaned, field=told), design, locator).findings.effects:
+            about = {"design": number, "layout": layout, "factor": effect["factor"]}
+            rows.append(about | scores("ours", *in_percent(effect)[1:]))
     return pd.DataFrame(rows)
 
 
@@ -303,6 +343,19 @@ def check_figures(table):
     )
 
 
+def crossed_figures(table):
+    for layout, own in table.groupby("layout"):
+        false = 100 * own["ours"].mean()
+        first, second = (own[own["factor"] == name] for name in ("treatment", "second"))
+        yield Figure(
+            f"Two factors in one file ({layout}), {own['design'].nunique()} dummy designs: of "
+            f"{len(own)} intervals, those that exclude zero; of the first factor's; the second's",
+            f"{false:.1f}%; {first['ours'].mean():.1%}; {second['ours'].mean():.1%}",
+            "3–7%",
+            3 <= false <= 7,
+        )
+
+
 def response_figures(table):
     for shape, own in (("all", table), *table.groupby("shape")):
         is_near = own.query("settled")["loss"] <= 10
@@ -346,8 +399,9 @@ def measure():
     if not DATA.exists():
         yield Figure("Trials", "skipped: the data folder is absent")
         return
-    logs, randoms = real_logs(), [np.random.default_rng(SEED + n) for n in range(4)]
+    logs, randoms = real_logs(), [np.random.default_rng(SEED + n) for n in range(6)]
     yield from effect_figures(effect_trials(logs, randoms[1]))
     yield from check_figures(check_trials(logs, randoms[3]))
+    yield from crossed_figures(crossed_trials(logs, randoms[4]))
     yield from response_figures(response_trials(logs, randoms[2]))
-    yield from history_figures(history_trials(interim_years(), randoms[0]))
+    yield from history_figures(history_trials(interim_years(), randoms[5]))

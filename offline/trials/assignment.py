@@ -10,6 +10,7 @@ from scipy.spatial import KDTree
 from ...stream.arrays import Flags, Floats, Indices
 from ...stream.corrections.pipeline import UNORDERED
 from ...stream.corrections.windows import median_of
+from ...stream.geo import to_metres
 from ...stream.limits import MAX_WIDTH_M, USUAL_WIDTH_M, is_plausible_width
 from ...stream.reasons import Reason
 from ..fields.ground.boundaries import Boundaries
@@ -40,16 +41,20 @@ class _LayerLocator:
     """One layer of the design in a field's metres. A log's point stands for the nearest ground."""
 
     def __init__(self, layer: Layer, epsg: int) -> None:
-        shapes = in_metres(layer.shapes, epsg)
-        # A design may cover other fields too, even in zones where this one's metres fail.
-        near = np.isfinite(shapely.bounds(shapes)).all(axis=1)
         self.is_drawn, self.combinations = layer.is_drawn, layer.combinations
-        self.treatment = np.append(layer.treatment[near], -1)
+        self.axis: complex | None = None
+        # A design may cover other fields too, even in zones where this one's metres fail.
         if layer.is_drawn:
-            self._polygons = Boundaries([], shapes[near])
+            shapes = in_metres(layer.shapes, epsg)
+            near = np.isfinite(shapely.bounds(shapes)).all(axis=1)
+            self._polygons, self.axis = Boundaries([], shapes[near]), _edge_axis(shapes[near])
         else:
-            self._tree = KDTree(shapely.get_coordinates(shapes[near]))
+            lon, lat = shapely.get_coordinates(layer.shapes).T
+            points_m = np.column_stack(to_metres(epsg).transform(lon, lat))
+            near = np.isfinite(points_m).all(axis=1)
+            self._tree = KDTree(points_m[near], balanced_tree=False)
             self._reach_m = _half_width_m(self._tree) if near.any() else 0.0
+        self.treatment = np.append(layer.treatment[near], -1)
 
     def shape_at(self, places_m: Vectors) -> Indices:
         """Return the number of the shape at each position, or -1."""
@@ -107,6 +112,8 @@ class TrialRecords(NamedTuple):
     """How far the pass lay from a one-header strip that it was matched to, or 0 if it fitted."""
     axis: complex
     """The main direction, as a unit vector east + i × north."""
+    design_axes: list[complex]
+    """The direction of each layer's rows or columns of plots. A log's is the main direction."""
     width_m: float
     left_out: dict[str, int]
     """How many records are not usable, by reason."""
@@ -130,7 +137,11 @@ def trial_records(cleaned: CleanedField, locator: Locator) -> TrialRecords:
     axis = _main_axis(ahead)
     crossing = np.abs((ahead / axis).imag) > np.sin(np.radians(45))
     # NaN marks a header that spans two treatments of any layer.
-    shifts_m = [_header_shift_m(layer, place_m, ahead, width_m) for layer in locator.layers]
+    by_layer = np.unravel_index(treatment, [layer.combinations for layer in locator.layers])
+    shifts_m = [
+        _header_shift_m(layer, own, place_m, ahead, width_m)
+        for layer, own in zip(locator.layers, by_layer, strict=True)
+    ]
     off_centre_m = np.abs(shifts_m).max(axis=0)
     at_end = np.zeros(len(row), bool)
     for offset_m in (-LEAD_IN_M, -LEAD_IN_M / 2, np.where(is_directed, LEAD_OUT_M, LEAD_IN_M)):
@@ -158,21 +169,24 @@ def trial_records(cleaned: CleanedField, locator: Locator) -> TrialRecords:
         usable,
         off_centre_m,
         axis,
+        [layer.axis or axis for layer in locator.layers],
         width_m,
         left_out,
     )
 
 
 def _header_shift_m(
-    layer: _LayerLocator, place_m: Vectors, ahead: Vectors, width_m: float
+    layer: _LayerLocator, own: Indices, place_m: Vectors, ahead: Vectors, width_m: float
 ) -> Floats:
     """Return how far each header must move sideways to lie in one treatment: 0, a little, or NaN.
+
+    `own` is the layer's treatment at each antenna.
 
     A wider strip always holds a whole pass, so only a strip one header wide is worth a shift. The
     pass that lies mostly in such a strip is taken to have cut it, and the design to lie off. No
     yield is looked at, so this cannot make an effect appear.
     """
-    left_m, own = 1j * ahead * width_m, layer.treatment_at(place_m)
+    left_m = 1j * ahead * width_m
     ends = [layer.treatment_at(place_m + side * HEADER_REACH * left_m) for side in (1, -1)]
     shift_m = np.where((ends[0] == own) & (ends[1] == own), 0.0, np.nan)
     rows = np.flatnonzero((ends[0] == own) != (ends[1] == own))
@@ -209,6 +223,13 @@ def _stretches(
         between = layer.treatment_at(place_m[gaps] + share * step_m[gaps])
         follows[gaps] &= between == treatment[gaps]
     return np.cumsum(np.append(False, ~follows))[: len(place_m)]
+
+
+def _edge_axis(polygons: np.ndarray) -> complex:
+    """Average the directions of the edges. Four times the angle is the same for all four sides."""
+    corners_m, ring = shapely.get_coordinates(shapely.get_rings(polygons), return_index=True)
+    edges_m = np.diff(corners_m @ [1, 1j])[np.diff(ring) == 0]
+    return complex(np.exp(0.25j * np.angle(np.abs(edges_m) @ np.exp(4j * np.angle(edges_m)))))
 
 
 def _half_width_m(log: KDTree) -> float:

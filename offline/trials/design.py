@@ -105,7 +105,9 @@ def make_design(
 
 def _with_usable_shapes(file: DesignFile) -> DesignFile:
     """Split multi-part shapes, and drop guidance lines and markers that lie among polygons."""
-    shapes, row = shapely.get_parts(file.shapes, return_index=True)
+    shapes, row = file.shapes, np.arange(len(file.shapes))
+    if (shapely.get_type_id(shapes) >= shapely.GeometryType.MULTIPOINT).any():
+        shapes, row = shapely.get_parts(shapes, return_index=True)
     dimensions = np.where(shapely.is_empty(shapes), -1, shapely.get_dimensions(shapes))
     usable = dimensions == (2 if (dimensions == 2).sum() > 1 or 0 not in dimensions else 0)
     if not usable.any():
@@ -189,7 +191,7 @@ def _read_layer(file: DesignFile, names: dict[str, str]) -> tuple[Layer, list[Fa
     """`names` gives the factor's name for each chosen column."""
     shapes, is_drawn, points_m = file.shapes, _is_drawn(file.shapes), None
     if not is_drawn:
-        shapes = shapely.centroid(shapes)
+        shapes = shapely.centroid(shapes) if shapely.get_dimensions(shapes).any() else shapes
         lon, lat = shapely.get_coordinates(shapes).T
         points_m = np.column_stack(offsets_m(lon, lat, lon[0], lat[0]))
     factors, codes, warnings = [], [], []

@@ -8,7 +8,7 @@ from scipy.special import stdtrit
 
 from ...stream.arrays import Floats, Indices
 from ...stream.errors import LimitError
-from ...stream.fields.groups import rows_by
+from ...stream.fields.groups import numbered, rows_by
 from . import gls
 from .factors import Factor
 from .plots import Plots
@@ -106,23 +106,26 @@ def estimate(plots: Plots, factors: list[Factor]) -> list[Response]:
 def _fit_whole_plots(plots: Plots, factors: list[Factor], numbers: list[int]) -> Iterator[Response]:
     """Yield the responses of these factors, with each of their whole plots as one observation.
 
-    A strip that another design crosses six times is still one replicate, and not six.
+    A strip that another factor crosses six times is still one replicate, and not six. A term that
+    varies mostly within the whole plots is estimated there, and costs them no degree of freedom.
     """
-    pieces = rows_by(plots.whole_plots[:, numbers[0]])
+    whole = numbered(plots.whole_plots[:, numbers[0]])
+    pieces = rows_by(whole)
 
     def means(values: Floats) -> Floats:
         return np.array([values[own].mean(axis=0) for own in pieces])
 
-    blocks = [
-        means(np.eye(len(factor.values))[own])
-        for factor, own in zip(factors, plots.values.T, strict=True)
-    ]
-    nuisances = {
-        "the field": means(plots.field_shares),
-        "the machine": means(plots.machine_shares),
-        "the day of harvest": means(plots.sensor_shares),
-    }
-    terms, yield_kg_ha = np.hstack([*blocks, *nuisances.values()]), means(plots.yield_kg_ha)
+    groups = [np.eye(len(f.values))[own] for f, own in zip(factors, plots.values.T, strict=True)]
+    groups += [plots.field_shares, plots.machine_shares, plots.sensor_shares]
+    columns = np.hstack(groups)
+    between = means(columns)
+    within = columns - between[whole]
+    is_within = within.var(axis=0) > between[whole].var(axis=0)
+    slopes = np.linalg.lstsq(within, plots.yield_kg_ha, rcond=1e-6)[0] * is_within
+    yield_kg_ha = means(plots.yield_kg_ha - (columns - columns.mean(axis=0)) @ slopes)
+    terms = between * ~is_within
+    *blocks, field, machine, day = np.hsplit(terms, np.cumsum([g.shape[1] for g in groups])[:-1])
+    nuisances = {"the field": field, "the machine": machine, "the day of harvest": day}
     posterior = None
     if len(terms) > np.linalg.matrix_rank(terms):
         places_m = [np.concatenate([plots.places_m[at] for at in own]) for own in pieces]
@@ -142,12 +145,12 @@ def _fit_whole_plots(plots: Plots, factors: list[Factor], numbers: list[int]) ->
         estimated = [value for value in range(len(factor.values)) if value not in why_not]
         if posterior is not None and len(estimated) > 1:
             start = sum(block.shape[1] for block in blocks[:number])
-            columns, control = start + np.array(estimated), [start + factor.control]
+            chosen, control = start + np.array(estimated), [start + factor.control]
             response = response._replace(
                 control_kg_ha=yield_kg_ha[own[:, factor.control] > 0].mean(),
                 estimated=estimated,
-                effect_kg_ha=posterior.mean[columns] - posterior.mean[control],
-                draws_kg_ha=posterior.draws[:, columns] - posterior.draws[:, control],
+                effect_kg_ha=posterior.mean[chosen] - posterior.mean[control],
+                draws_kg_ha=posterior.draws[:, chosen] - posterior.draws[:, control],
                 degrees_of_freedom=posterior.degrees_of_freedom,
             )
         yield response

@@ -16,6 +16,7 @@ from ..model.cleaned import CleanedField
 from ..model.field import Field
 from .assignment import LEAD_IN_M, LEAD_OUT_M, TrialRecords, Vectors
 from .design import Design
+from .whole_plots import whole_plots
 
 MIN_RECORDS = 4
 _LEAST_SHARE = 0.05
@@ -37,7 +38,7 @@ class Plots(NamedTuple):
     values: Indices
     """A column for each factor, with the index of the plot's value."""
     whole_plots: Indices
-    """A column for each factor. Where designs cross, the pieces of one strip share a number."""
+    """A column for each factor. Where factors cross, the pieces of one strip share a number."""
     patches: Indices
     """A column for each factor. Plots that adjoin and have the same value share a number."""
     yield_kg_ha: Floats
@@ -91,6 +92,8 @@ def find_plots(cleaned: CleanedField, records: TrialRecords, design: Design) -> 
         return None
     first = [own[0] for own in members]
     values = design.values_of(records.treatment)
+    own_values = np.hsplit(values, np.cumsum([len(layer.sizes) for layer in design.layers])[:-1])
+    wholes = [whole_plots(records, n, by_layer[n], own) for n, own in enumerate(own_values)]
     rows, field = [records.row[own] for own in members], cleaned.field
     # A record stands for the ground driven, and a slow machine logs more of them.
     speed_m_s = field.numbers("speed_m_s")
@@ -100,7 +103,7 @@ def find_plots(cleaned: CleanedField, records: TrialRecords, design: Design) -> 
         rows,
         [records.place_m[own] for own in members],
         values[first],
-        np.repeat(np.transpose(by_layer)[first], [len(layer.sizes) for layer in design.layers], 1),
+        np.hstack(wholes)[first],
         np.column_stack([_patches(records, column)[first] for column in values.T]),
         np.array([np.average(cleaned.yield_kg_ha[own], weights=weight[own]) for own in rows]),
         np.ones((len(rows), 1)),

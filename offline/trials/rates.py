@@ -36,7 +36,7 @@ def target_rates(rates: Floats, points_m: Floats | None) -> tuple[Floats, bool]:
     smooth, swing = rates[known], np.zeros(known.sum())
     if points_m is not None:
         count = min(_STEADY_NEIGHBOURS, len(smooth))
-        _, nearest = KDTree(points_m[known]).query(points_m[known], count)
+        _, nearest = KDTree(points_m[known], balanced_tree=False).query(points_m[known], count)
         smooth = np.median(smooth[nearest[:, :_NEIGHBOURS]], axis=1)
         swing = np.ptp(smooth[nearest], axis=1)
     cuts = _valleys(smooth)

@@ -94,9 +94,8 @@ def _outlines(part: Part, frame: MapFrame) -> list[tuple[str, Any]]:
     paths = []
     for places_m in part.plots.places_m:
         ends_m = np.append(places_m + half_header_m, places_m - half_header_m) * part.axis
-        paths.append(
-            frame.svg_path(shapely.convex_hull(shapely.linestrings(ends_m.real, ends_m.imag)))
-        )
+        hull = shapely.convex_hull(shapely.linestrings(ends_m.real, ends_m.imag))
+        paths.append(frame.svg_path(shapely.simplify(hull, frame.px_m / 4)))
     return list(zip(paths, part.plots.values, strict=True))
 
 
