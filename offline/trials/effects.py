@@ -169,7 +169,7 @@ def _why_not(
         advice = " To compare the others, choose one of them with --control." * int(can_choose)
         if count == 0:
             return f"The {name} has no plot with usable records on this field.{advice}"
-        if count == 1:
+        if count == 1 and counts[[value, control]].max() > 1:
             return (
                 f"The {name} has one plot and no replicate, so its effect cannot be told from "
                 f"the ground under it. Repeat each treatment in at least three strips.{advice}"

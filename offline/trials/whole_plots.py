@@ -52,13 +52,15 @@ def _held(value: Indices, pairs: Indices) -> Indices:
 
 
 def _neighbours(cell: Indices, line: np.ndarray, position: np.ndarray) -> Indices:
-    """Pair each cell with those that most often come before and after it on these lines.
+    """Pair the cells that follow each other on more of these lines than any other cell does.
 
     A line runs on through a gap in the log, so a missing cell does not cut a strip in two.
     """
     order = np.lexsort((position, line))
     cell, line = cell[order], line[order]
-    steps = np.array([cell[:-1], cell[1:]])[:, (np.diff(cell) != 0) & (np.diff(line) == 0)]
-    pairs, counts = np.unique(steps, axis=1, return_counts=True)
+    is_step = (np.diff(cell) != 0) & (np.diff(line) == 0)
+    # A line on the edge between two cells crosses it many times, but has only one vote.
+    votes = np.unique(np.array([cell[:-1], cell[1:], line[1:]], np.intp)[:, is_step], axis=1)
+    pairs, counts = np.unique(votes[:2], axis=1, return_counts=True)
     pairs = pairs[:, np.argsort(-counts, kind="stable")]
-    return pairs[:, np.union1d(*(first_rows(numbered(side)) for side in pairs))]
+    return pairs[:, np.intersect1d(*(first_rows(numbered(side)) for side in pairs))]
