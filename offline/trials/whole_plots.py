@@ -63,4 +63,5 @@ def _neighbours(cell: Indices, line: np.ndarray, position: np.ndarray) -> Indice
     votes = np.unique(np.array([cell[:-1], cell[1:], line[1:]], np.intp)[:, is_step], axis=1)
     pairs, counts = np.unique(votes[:2], axis=1, return_counts=True)
     pairs = pairs[:, np.argsort(-counts, kind="stable")]
-    return pairs[:, np.intersect1d(*(first_rows(numbered(side)) for side in pairs))]
+    best_next, best_previous = (first_rows(numbered(side)) for side in pairs)
+    return pairs[:, np.intersect1d(best_next, best_previous)]
