@@ -19,14 +19,14 @@ from ..outputs.staging import FIELD_STATE, Tell, is_intact, staged_whole
 from ..outputs.task_totals import Task, tasks_in
 from ..outputs.units import units_for
 from .options import Options, only_set
-from .store import Store
+from .store import LogStore
 from .surveys import version
 
 FIELD_OWNER = "finalize field"
 """The command that a field's files are listed under in its manifest."""
 
 
-class FieldState(msgspec.Struct):
+class WrittenField(msgspec.Struct):
     """What a field's hidden file holds: what it was made from, and its share of the top page."""
 
     fingerprint: str
@@ -42,7 +42,7 @@ class FieldState(msgspec.Struct):
 
 
 class FieldTask(NamedTuple):
-    store: Store
+    store: LogStore
     field: BatchField
     folder: str
     options: Options
@@ -52,7 +52,7 @@ class FieldTask(NamedTuple):
     """A hash of all that the field's files depend on."""
 
 
-def current_states(task: FieldTask, read_through: bool) -> list[FieldState] | None:
+def current_states(task: FieldTask, read_through: bool) -> list[WrittenField] | None:
     """Return the state of each of the field's folders, or `None` if the field must be redone.
 
     With `read_through`, its files are also read, and one that was altered counts against it.
@@ -67,14 +67,14 @@ def current_states(task: FieldTask, read_through: bool) -> list[FieldState] | No
     return current if intact and len(current) == len(states) else None
 
 
-def read_state(folder: Path) -> FieldState | None:
+def read_state(folder: Path) -> WrittenField | None:
     try:
-        return msgspec.json.decode((folder / FIELD_STATE).read_bytes(), type=FieldState)
+        return msgspec.json.decode((folder / FIELD_STATE).read_bytes(), type=WrittenField)
     except (OSError, msgspec.DecodeError):
         return None
 
 
-def write_field(task: FieldTask, threads: int) -> tuple[list[FieldState], list[str]]:
+def write_field(task: FieldTask, threads: int) -> tuple[list[WrittenField], list[str]]:
     """Returns the state of each of its folders, and notices of results that were moved aside."""
     parts = task.field.finished(task.field.load(), CleanSettings(), threads)
     # What a redraw would need is most of a large field's memory, and is let go before writing.
@@ -91,11 +91,11 @@ def write_field(task: FieldTask, threads: int) -> tuple[list[FieldState], list[s
 
 def _write_part(
     task: FieldTask, part: FinishedField, folder: str, folders: list[str], tell: Tell, threads: int
-) -> FieldState:
+) -> WrittenField:
     cleaned, output = part.cleaned, task.options.output
     units = units_for(output.units, cleaned.field.crop)
 
-    def write_map_and_report(stage: Path) -> FieldState:
+    def write_map_and_report(stage: Path) -> WrittenField:
         write_map(stage / "yield.tif", cleaned)
         summary = part.summary(folder, units)
         summary["settings"] = only_set(task.options.as_json())
@@ -107,7 +107,7 @@ def _write_part(
             thumbnail = write_field_report(stage, cleaned, summary, settings, version())
         tasks = tasks_in(cleaned.field, task.counted)
         edited = part.edits.record_counts
-        return FieldState(task.fingerprint, summary, thumbnail, edited, tasks, folders)
+        return WrittenField(task.fingerprint, summary, thumbnail, edited, tasks, folders)
 
     with staged_whole(task.store.maps / folder, FIELD_OWNER, task.store.work, tell) as stage:
         path, table = stage / f"records.{output.format}", records_table(cleaned, units)

@@ -26,7 +26,7 @@ from .names import with_lasting_names
 from .options import Options, combined
 from .planning import PlannedField, plan_folder
 from .polygons import stored_edits
-from .store import Store
+from .store import LogStore
 from .surveys import fingerprint
 from .tickets import enter_tickets, loads_of
 from .totals import TotalsMatcher
@@ -43,9 +43,9 @@ class NewWeights(NamedTuple):
 
 
 @contextmanager
-def locked(maps: Path, wait_s: float = 0) -> Iterator[Store]:
+def locked(maps: Path, wait_s: float = 0) -> Iterator[LogStore]:
     """Keep other commands out, with an empty work folder. A failed run leaves no new folder."""
-    is_new, store = not maps.exists(), Store(maps)
+    is_new, store = not maps.exists(), LogStore(maps)
     lock = FileLock(store.work.with_suffix(".lock"), timeout=wait_s)
     with writing_to(maps):
         maps.mkdir(parents=True, exist_ok=True)
@@ -77,7 +77,7 @@ def locked(maps: Path, wait_s: float = 0) -> Iterator[Store]:
 class MapsFolder:
     """The index is changed in memory, and nothing on disk is changed before `commit`."""
 
-    def __init__(self, store: Store, batch: Batch) -> None:
+    def __init__(self, store: LogStore, batch: Batch) -> None:
         self.store, self.batch, self.path = store, batch, store.maps
         self.index = read_index(self.path)
         self.edits = read_edits(self.path / EDITS)

@@ -16,8 +16,8 @@ from ...stream.limits import DAY_S
 from ..fields.copies.duplicates import held_by
 from ..model.bounds import meet
 from ..model.harvest import join_tables, numbers
-from .index import Log, LogFile
-from .store import Store
+from .index import LogFile, StoredLog
+from .store import LogStore
 
 _TRIMMED_SHARE = 0.1
 """A log that comes again with up to this share of its rows gone was trimmed on purpose."""
@@ -27,7 +27,7 @@ _CHOOSING_COLUMNS = frozenset({"columns", "header", "yield_column"})
 _PLACE_AND_YIELD = ["lon", "lat", "yield_kg_ha"]
 
 
-class Replacement(NamedTuple):
+class GivenAgain(NamedTuple):
     trimmed: int = 0
     """How many of the stored log's records the new one lacks."""
     moved: bool = False
@@ -36,15 +36,15 @@ class Replacement(NamedTuple):
     """Whether it is an earlier state of a journal, so that the stored records must stay."""
 
 
-def identities(log: Log) -> set[str]:
+def identities(log: StoredLog) -> set[str]:
     """Return a log's file name and journal ids. Only logs that share one of these are compared."""
     journals = {span["journal"] for span in log.info.journal_spans if span["journal"]}
     return {PurePosixPath(log.info.name).name, *journals}
 
 
 def replacement(
-    store: Store, old: Log, new: Log, other_options: Collection[str]
-) -> Replacement | None:
+    store: LogStore, old: StoredLog, new: StoredLog, other_options: Collection[str]
+) -> GivenAgain | None:
     """Tell how `new` replaces `old`, or return `None` if both must stay.
 
     `other_options` are the options for reading in which the two differ.
@@ -62,19 +62,19 @@ def replacement(
     if gone and old.info.journal_spans:
         # Nobody trims a journal. This is another part of it, or an older copy.
         is_older = not any(_count_gone(store, file, old.files) for file in added)
-        return Replacement(is_older_copy=True) if is_older else None
+        return GivenAgain(is_older_copy=True) if is_older else None
     if gone <= _TRIMMED_SHARE * old.info.records:
-        return Replacement(trimmed=gone)
+        return GivenAgain(trimmed=gone)
     if is_as_long:
         tables = _table(store, old.files), _table(store, new.files)
         if _equal_rows(*tables, ["record", "time_s", "yield_kg_ha"]).all():
             if _is_rounded_copy(*tables):
-                return Replacement()
-            return Replacement(moved=True) if other_options else None
+                return GivenAgain()
+            return GivenAgain(moved=True) if other_options else None
     return None
 
 
-def _count_gone(store: Store, file: LogFile, others: list[LogFile]) -> int:
+def _count_gone(store: LogStore, file: LogFile, others: list[LogFile]) -> int:
     """How many of a stored file's records none of the other files holds."""
     records = store.records(file.name, "old")
     held = np.zeros(len(records), bool)
@@ -101,7 +101,7 @@ def _may_share(file: LogFile, other: LogFile) -> bool:
     return not (file.bounds and other.bounds) or meet(file.bounds, other.bounds)
 
 
-def _table(store: Store, files: list[LogFile]) -> pd.DataFrame:
+def _table(store: LogStore, files: list[LogFile]) -> pd.DataFrame:
     return join_tables([store.records(file.name, "log") for file in files])
 
 

@@ -28,7 +28,7 @@ class LogFile(Struct, frozen=True):
     bounds: Bounds | None
 
 
-class Log(Struct, omit_defaults=True):
+class StoredLog(Struct, omit_defaults=True):
     """One yield file, journal or table, as it was read."""
 
     name: str
@@ -43,7 +43,7 @@ class Log(Struct, omit_defaults=True):
 class Run(Struct, omit_defaults=True):
     """Logs that were given together, and what was said about them."""
 
-    logs: list[Log]
+    logs: list[StoredLog]
     options: dict[str, Any] = {}
     """The options that were given, under their Python names."""
     boundaries: str | None = None
@@ -104,7 +104,7 @@ class Index(Struct):
     names: list[GivenName] = []
 
     @property
-    def logs(self) -> list[Log]:
+    def logs(self) -> list[StoredLog]:
         return [log for run in self.runs for log in run.logs]
 
     def files(self) -> set[str]:

@@ -19,11 +19,11 @@ from ..model.harvest import SourceInfo
 from ..readers import Source, read_batches
 from ..readers.journal_gaps import warn_of_gaps
 from .given_again import identities, replacement
-from .index import Index, Log, Run
+from .index import Index, Run, StoredLog
 from .options import READING, Options, as_typed, combined
 from .planning import STREAM_FLAGS, surveys_of
 from .polygons import added_boundaries, added_edits
-from .store import Store
+from .store import LogStore
 from .surveys import SurveyTask, write_survey
 
 _WORTH_PROCESSES_BYTES = 60_000_000
@@ -32,13 +32,13 @@ _MOST_RECORDS_PER_FILE = 100_000
 
 
 class _ReadTask(NamedTuple):
-    store: Store
+    store: LogStore
     source: Source
     options: ReadOptions
     with_stream_flags: bool
 
 
-def read_logs(store: Store, run: Run, sources: Sequence[Source], batch: Batch) -> None:
+def read_logs(store: LogStore, run: Run, sources: Sequence[Source], batch: Batch) -> None:
     """Fill `run` with the logs of those sources that can be read."""
     options = Options.of(run.options)
     with_flags = options.output.report
@@ -66,9 +66,9 @@ def read_logs(store: Store, run: Run, sources: Sequence[Source], batch: Batch) -
             log.years = {file: years[file] for file in files if file in years}
 
 
-def _read_log(task: _ReadTask, threads: int) -> Log:
+def _read_log(task: _ReadTask, threads: int) -> StoredLog:
     store, name = task.store, task.source.name
-    log, flags = Log(name, SourceInfo(name), []), {}
+    log, flags = StoredLog(name, SourceInfo(name), []), {}
     for table in read_batches(task.source, task.options, log.info):
         if task.with_stream_flags:
             flags = flags or _stream_flags(task.source)
@@ -91,7 +91,7 @@ def _stream_flags(journal: Source) -> dict[str, pd.Series]:
         return dict(zip(STREAM_FLAGS, map(pd.Series, journal_flags(path)), strict=True))
 
 
-def enter_run(store: Store, index: Index, run: Run, batch: Batch, prune: bool) -> dict[str, int]:
+def enter_run(store: LogStore, index: Index, run: Run, batch: Batch, prune: bool) -> dict[str, int]:
     """Add the run to the index, and drop the logs that it gives again, or with `prune` all others.
 
     Returns how many records each trimmed log has lost, by its name.
@@ -101,7 +101,7 @@ def enter_run(store: Store, index: Index, run: Run, batch: Batch, prune: bool) -
         for log in earlier.logs:
             for identity in identities(log):
                 stored[identity][log.name] = log, earlier
-    replaced: dict[str, Log] = {}
+    replaced: dict[str, StoredLog] = {}
     trimmed = {}
     other = {id(earlier): _other_reading(earlier, run) for earlier in index.runs}
     for new in run.logs:
@@ -129,7 +129,7 @@ def _other_reading(one: Run, other: Run) -> set[str]:
     return {name for name in READING if one.options.get(name) != other.options.get(name)}
 
 
-def amend_runs(store: Store, index: Index, said: Run, batch: Batch) -> None:
+def amend_runs(store: LogStore, index: Index, said: Run, batch: Batch) -> None:
     """Options that come without a log are given to all the logs of the folder."""
     batch.notices += [
         f"{as_typed(name, value)} had no effect, as no log was read: give it with its log."
@@ -173,7 +173,7 @@ def _drop(index: Index, names: Collection[str]) -> None:
     index.runs = [run for run in runs if run.logs]
 
 
-def _name_apart(run: Run, stored: Sequence[Log], replaced: dict[str, Log]) -> None:
+def _name_apart(run: Run, stored: Sequence[StoredLog], replaced: dict[str, StoredLog]) -> None:
     """A log that is given again keeps its name. One whose name is taken gets a number."""
     kept = {
         new.name: old.name
@@ -203,7 +203,7 @@ def unused_name(name: str, taken: Collection[str]) -> str:
     return next(each for each in numbered if each not in taken)
 
 
-def _free_names(index: Index, misplaced: Log) -> None:
+def _free_names(index: Index, misplaced: StoredLog) -> None:
     """A field that lay in the wrong place takes its name with it."""
     for given in index.names:
         if given.source == misplaced.name:

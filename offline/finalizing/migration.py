@@ -26,11 +26,11 @@ from ..outputs.read_back import as_logged, reasons_in
 from ..outputs.saved import SUMMARY, SavedField, saved_fields
 from ..outputs.staging import FIELD_STATE, read_json
 from .ground_lookup import marking_points
-from .index import GivenName, Index, KeptTotal, Log, Points, Run, Tickets
+from .index import GivenName, Index, KeptTotal, Points, Run, StoredLog, Tickets
 from .intake import unused_name
 from .options import Options, given_options
 from .polygons import store_boundaries, store_edits
-from .store import Store
+from .store import LogStore
 
 _EXTRAS = ".field.arrow"
 """Version 0.2.0 kept here the columns that its records file lacks."""
@@ -56,7 +56,7 @@ def unknown_fields(maps: Path, index: Index) -> list[_OldField]:
     return found
 
 
-def migrate(store: Store, index: Index) -> list[str]:
+def migrate(store: LogStore, index: Index) -> list[str]:
     """Enter the unknown fields in the index. Returns a notice for each that cannot be read."""
     old_fields, notices = unknown_fields(store.maps, index), []
     top = read_json(store.maps / SUMMARY) if old_fields else {}
@@ -135,7 +135,7 @@ def _log_for(
     rows: set[int],
     rows_held: dict[str, set[int]],
     infos: dict[str, dict[str, Any]],
-) -> Log:
+) -> StoredLog:
     """The fields of one file share no row numbers. Two files of one name do."""
     for log in run.logs:
         if (
@@ -148,7 +148,7 @@ def _log_for(
     known = {each.name for each in fields(SourceInfo)} - {"name"}
     described = {key: value for key, value in infos.get(source, {}).items() if key in known}
     name = unused_name(source, {log.name for log in index.logs})
-    run.logs.append(Log(name, SourceInfo(source, **described), []))
+    run.logs.append(StoredLog(name, SourceInfo(source, **described), []))
     rows_held[name] = rows
     return run.logs[-1]
 

@@ -14,7 +14,7 @@ from ..outputs.saved import SUMMARY
 from ..outputs.staging import is_intact, log_warning, read_json, staged
 from ..outputs.summary import FieldSummary, as_json, nothing_kept
 from ..outputs.task_totals import compare_totals, counted_tasks
-from .field_folder import FieldState
+from .field_folder import WrittenField
 from .folder import MapsFolder
 from .options import Given, Options, as_typed
 from .planning import natural_order
@@ -36,7 +36,7 @@ class FolderSummary(TypedDict):
 
 
 def write_overview(
-    folder: MapsFolder, made: Mapping[str, list[FieldState]], own: set[str], given: Given | None
+    folder: MapsFolder, made: Mapping[str, list[WrittenField]], own: set[str], given: Given | None
 ) -> FolderSummary:
     """`own` are the folders of this run's fields, and `given` its options.
 
@@ -104,7 +104,7 @@ def _idle(given: Given, fields: Sequence[FieldSummary]) -> Iterator[str]:
             )
 
 
-def _idle_edits(folder: MapsFolder, states: Sequence[FieldState]) -> list[str]:
+def _idle_edits(folder: MapsFolder, states: Sequence[WrittenField]) -> list[str]:
     found = [folder.field_edit_records, *(state.edited_records for state in states)]
     drawn = folder.drawn[-1] if folder.drawn else []
     return unmatched_edits(drawn, "--edits", found) + unmatched_edits(folder.edits, EDITS, found)

@@ -28,7 +28,7 @@ from ..model.field import Field
 from ..model.harvest import join_tables, numbers
 from .index import Index
 from .polygons import EVERY_YEAR, outlines_of
-from .store import Store
+from .store import LogStore
 from .surveys import Outlines, Surveyed, SurveyTask, patch_of_record, read_survey, write_survey
 
 STREAM_FLAGS = ("live_flag", "settled_flag")
@@ -49,7 +49,7 @@ class FilePart(NamedTuple):
 class FieldRecords(NamedTuple):
     """Where a field's records are stored, and the `field` edits to apply to them."""
 
-    store: Store
+    store: LogStore
     parts: list[FilePart]
     edits: list[Edit]
     bushel_kg: Mapping[str, float | None]
@@ -106,7 +106,7 @@ class FolderPlan(NamedTuple):
     survey_keys: set[str]
 
 
-def plan_folder(store: Store, index: Index, edits: Sequence[Edit], batch: Batch) -> FolderPlan:
+def plan_folder(store: LogStore, index: Index, edits: Sequence[Edit], batch: Batch) -> FolderPlan:
     """The result depends on the set of logs, and not on the order in which they were given."""
     logs = sorted(index.logs, key=lambda log: natural_order(log.name))
     if not logs:

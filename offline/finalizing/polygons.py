@@ -6,7 +6,7 @@ from typing import Any
 
 from ..edits.file import Edit, Feature, parse_edits
 from ..fields.ground.boundaries import Boundaries
-from .store import Store
+from .store import LogStore
 from .surveys import Outlines
 
 EVERY_YEAR = -1
@@ -14,7 +14,7 @@ _REDRAWN_SHARE = 0.5
 """A later boundary replaces an earlier one if it covers over this share of its area."""
 
 
-def store_boundaries(store: Store, boundaries: Boundaries | None) -> str | None:
+def store_boundaries(store: LogStore, boundaries: Boundaries | None) -> str | None:
     if boundaries is None:
         return None
     features = [
@@ -24,22 +24,22 @@ def store_boundaries(store: Store, boundaries: Boundaries | None) -> str | None:
     return _stored(store, "boundaries", features)
 
 
-def store_edits(store: Store, edits: Sequence[Edit]) -> str | None:
+def store_edits(store: LogStore, edits: Sequence[Edit]) -> str | None:
     return _stored(store, "edits", [edit.feature for edit in edits]) if edits else None
 
 
-def stored_edits(store: Store, name: str) -> list[Edit]:
+def stored_edits(store: LogStore, name: str) -> list[Edit]:
     return parse_edits(json.loads(store.read(name))["features"], name)
 
 
-def added_boundaries(store: Store, earlier: str | None, later: str | None) -> str | None:
+def added_boundaries(store: LogStore, earlier: str | None, later: str | None) -> str | None:
     """Store two files of boundaries as one, and return its name."""
     if not (earlier and later):
         return earlier or later
     return store_boundaries(store, Boundaries.of(_joined(store, [earlier, later])))
 
 
-def added_edits(store: Store, earlier: str | None, later: str | None) -> str | None:
+def added_edits(store: LogStore, earlier: str | None, later: str | None) -> str | None:
     """Store two files of edits as one, and return its name."""
     if not (earlier and later):
         return earlier or later
@@ -48,7 +48,7 @@ def added_edits(store: Store, earlier: str | None, later: str | None) -> str | N
     return store_edits(store, [*(edit for edit in old if edit.digest not in again), *new])
 
 
-def outlines_of(store: Store, files_by_year: Mapping[int, Sequence[str]]) -> Outlines:
+def outlines_of(store: LogStore, files_by_year: Mapping[int, Sequence[str]]) -> Outlines:
     """Each year's boundaries, from the stored files of the runs that had logs of it."""
     joined = {files: _joined(store, files) for files in map(tuple, files_by_year.values())}
     by_year = {year: joined[tuple(files)] for year, files in files_by_year.items()}
@@ -58,7 +58,7 @@ def outlines_of(store: Store, files_by_year: Mapping[int, Sequence[str]]) -> Out
     return Outlines(boundaries, repr(sorted(files_by_year.items())))
 
 
-def _joined(store: Store, files: Sequence[str]) -> dict[str, Any]:
+def _joined(store: LogStore, files: Sequence[str]) -> dict[str, Any]:
     """The polygons by name. Where two files outline one field, the later one holds."""
     import shapely.geometry
 
@@ -79,6 +79,6 @@ def _joined(store: Store, files: Sequence[str]) -> dict[str, Any]:
     return polygons
 
 
-def _stored(store: Store, title: str, features: list[Feature]) -> str:
+def _stored(store: LogStore, title: str, features: list[Feature]) -> str:
     collection = {"type": "FeatureCollection", "features": features}
     return store.add(title, ".geojson", json.dumps(collection).encode())

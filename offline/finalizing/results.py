@@ -18,7 +18,7 @@ from ..outputs.staging import (
     withdraw,
     writing_to,
 )
-from .field_folder import FIELD_OWNER, FieldState, current_states, read_state, write_field
+from .field_folder import FIELD_OWNER, WrittenField, current_states, read_state, write_field
 from .folder import MapsFolder
 from .index import LOGS
 
@@ -51,7 +51,7 @@ def repair(folder: MapsFolder) -> None:
                 claim(own, TOP_OWNER if name == "." else FIELD_OWNER, present)
 
 
-def update_fields(folder: MapsFolder, checked: Collection[str]) -> dict[str, list[FieldState]]:
+def update_fields(folder: MapsFolder, checked: Collection[str]) -> dict[str, list[WrittenField]]:
     """Redo each field whose inputs have changed, and remove those that are gone.
 
     The files of the `checked` folders are also read, to find any that were altered. Returns the
@@ -75,7 +75,7 @@ def update_fields(folder: MapsFolder, checked: Collection[str]) -> dict[str, lis
     return states
 
 
-def earlier_states(folder: MapsFolder, made: Collection[str]) -> list[FieldState]:
+def earlier_states(folder: MapsFolder, made: Collection[str]) -> list[WrittenField]:
     """The results that a field which failed still has from before."""
     found = (read_state(folder.path / t.folder) for t in folder.tasks if t.folder not in made)
     return [state for state in found if state]

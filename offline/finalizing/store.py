@@ -25,7 +25,7 @@ CACHE = ".yieldstream-cache"
 _DIGEST_CHARACTERS = 12
 
 
-class Store(NamedTuple):
+class LogStore(NamedTuple):
     """A new file waits in the work folder until `keep` makes it part of the folder of maps."""
 
     maps: Path

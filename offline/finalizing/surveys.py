@@ -21,7 +21,7 @@ from ..edits.file import Edit
 from ..fields.ground.boundaries import Boundaries
 from ..fields.ground.survey import survey
 from ..outputs.staging import writing_to
-from .store import Store
+from .store import LogStore
 
 _COLUMNS = [*Label._fields, *(each.name for each in fields(Patches))]
 
@@ -42,7 +42,7 @@ class Surveyed(NamedTuple):
 class SurveyTask(NamedTuple):
     """All that the survey of one stored file depends on."""
 
-    store: Store
+    store: LogStore
     file: str
     source: str
     outlines: Outlines = Outlines()
@@ -100,11 +100,11 @@ def read_survey(task: SurveyTask) -> Surveyed | None:
     return Surveyed(Survey(renamed, Patches(**arrays)), found)
 
 
-def patch_of_record(store: Store, key: str) -> Indices:
+def patch_of_record(store: LogStore, key: str) -> Indices:
     return _cached(store, key)[0]["patch_of_record"]
 
 
-def _cached(store: Store, key: str) -> tuple[dict[str, Any], bytes]:
+def _cached(store: LogStore, key: str) -> tuple[dict[str, Any], bytes]:
     options = pa.ipc.IpcReadOptions(use_threads=False)
     batch = pa.ipc.open_file((store.cache / key).read_bytes(), options=options).get_batch(0)
     columns = zip(batch.schema.names, batch.columns, strict=True)

@@ -23,13 +23,13 @@ from ..cleaning.calibration.evidence import (
 from ..cleaning.calibration.season import season_calibration
 from ..cleaning.weighed import Total
 from ..outputs.staging import read_json, writing_to
-from .store import Store
+from .store import LogStore
 from .surveys import fingerprint
 from .totals import Shared
 
 
 class _Task(NamedTuple):
-    store: Store
+    store: LogStore
     field: BatchField
     inputs: str
     """The fingerprint of the field without its weights."""
@@ -54,7 +54,7 @@ class _Task(NamedTuple):
 
 
 def with_weights(
-    store: Store,
+    store: LogStore,
     fields: Sequence[BatchField],
     inputs: Sequence[str],
     totals: Sequence[Shared],

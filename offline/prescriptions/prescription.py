@@ -14,7 +14,7 @@ from ...stream.errors import InputError
 from ...stream.grid import PIXEL_HA, PIXEL_M, Grid
 from ..batch.field import FieldMap
 from ..model.shapes import in_metres
-from ..zoning.ground import LEAST_CONTRAST, Ground, map_warnings
+from ..zoning.ground import LEAST_CONTRAST, ZonedGround, map_warnings
 from ..zoning.patches import (
     LEAST_PATCH_PIXELS,
     class_outlines,
@@ -86,7 +86,7 @@ class _RateMap(NamedTuple):
 def by_zones(target: Target, settings: ZoneSettings) -> Prescription:
     """Give each zone its rate, or the whole field the usual rate if it has no zones."""
     stack = stack_maps(target.maps)
-    ground, usual = Ground(target.name, stack, settings), settings.usual_rate
+    ground, usual = ZonedGround(target.name, stack, settings), settings.usual_rate
     if isinstance(ground.zoning, str):
         rate_map = _RateMap(np.where(stack.footprint, 0, -1), {0: ("", usual)}, usual)
         reason = f"This field has no zones, so it gets a flat rate. {ground.zoning}"

@@ -8,11 +8,11 @@ import shapely
 
 from ..model.shapes import in_degrees
 from ..outputs.records import write_layer, write_raster
-from .ground import Ground
+from .ground import ZonedGround
 from .pattern import spread
 
 
-def write_expected(path: Path, ground: Ground) -> None:
+def write_expected(path: Path, ground: ZonedGround) -> None:
     bands = {
         "expected_relative_yield": ground.expected,
         "spread_over_years": spread(ground.years),
@@ -23,7 +23,7 @@ def write_expected(path: Path, ground: Ground) -> None:
     write_raster(path, ground.stack.grid, rasters, tags)
 
 
-def write_zones(path: Path, ground: Ground) -> None:
+def write_zones(path: Path, ground: ZonedGround) -> None:
     """Write a multipolygon for each zone, in WGS 84. Column names fit a shapefile's 10 letters."""
     zones = ground.zones
     columns = {

@@ -53,7 +53,7 @@ class Zoning(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Ground:
+class ZonedGround:
     """Each result is worked out when it is first asked for."""
 
     name: str
@@ -241,8 +241,8 @@ class Ground:
         return zones
 
 
-def study_ground(name: str, harvests: Sequence[FieldMap], settings: ZoneSettings) -> Ground:
-    return Ground(name, stack_maps(harvests), settings)
+def study_ground(name: str, harvests: Sequence[FieldMap], settings: ZoneSettings) -> ZonedGround:
+    return ZonedGround(name, stack_maps(harvests), settings)
 
 
 def map_warnings(harvests: Sequence[FieldMap]) -> list[str]:

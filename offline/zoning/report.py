@@ -10,7 +10,7 @@ from ..outputs.reports.areas import blank_map, blend, drawn_area
 from ..outputs.reports.maps import MapFrame
 from ..outputs.reports.page import render
 from ..outputs.units import Shown, units_for
-from .ground import UNSTABLE, Ground, Zone
+from .ground import UNSTABLE, Zone, ZonedGround
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _PERCENT = Shown("% of the mean", 0.01)
@@ -21,7 +21,7 @@ _UNSTABLE_COLOUR = "#e8e4da"
 _SMALL_MAP_PX = 380
 
 
-def ground_page(ground: Ground, system: str, warnings: list[str]) -> str:
+def ground_page(ground: ZonedGround, system: str, warnings: list[str]) -> str:
     stack, summary = ground.stack, ground.summary()
     frame, small = MapFrame(stack.grid), MapFrame(stack.grid, _SMALL_MAP_PX)
     relative = np.where(
