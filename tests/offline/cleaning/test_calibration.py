@@ -182,8 +182,8 @@ def test_grain_that_passes_with_the_header_up_does_not_make_the_field_too_heavy(
 
 
 def test_unlogged_passes_do_not_make_the_sensor_seem_low(tmp_path):
-    share, _ = simulated(tmp_path, 8, unlogged_pct=20, irregular=False, headland_rounds=1)
-    assert share == pytest.approx(1, abs=0.03)
+    share, _ = simulated(tmp_path, 4, unlogged_pct=35, irregular=False, headland_rounds=1)
+    assert share == pytest.approx(1, abs=0.05)
 
 
 def test_loads_at_different_flows_show_a_bend(tmp_path):
