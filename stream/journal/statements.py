@@ -103,11 +103,6 @@ class Timeline(Generic[T]):
         edges = zip((first, *inside), (*inside, end), strict=True)
         return [(start, stop, self.at(start)) for start, stop in edges if start < stop]
 
-    def first_difference(self, other: "Timeline[T]") -> int | None:
-        """The number of the first record that the two label differently."""
-        starts = sorted({*self.starts, *other.starts})
-        return next((start for start in starts if self.at(start) != other.at(start)), None)
-
 
 @dataclass(frozen=True)
 class Stated(Timeline[Labels]):

@@ -1,12 +1,12 @@
 """Maps for the pages: small palette images, on a frame that several maps can share."""
 
+import io
 import math
-import struct
-import zlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from PIL import Image
 
 from ....stream.arrays import Floats, Indices
 from ....stream.colours import YIELD_COLOURS, yield_classes
@@ -108,20 +108,9 @@ class MapFrame:
 def png(classes: Indices, palette: Sequence[str]) -> str:
     """A data URI of an image whose dots have their class's colour, given as `#rrggbb`.
 
-    Class -1 is clear. Importing Pillow for this would take longer than drawing all the maps.
+    Class -1 is clear.
     """
-    rows, columns = classes.shape
-    # Each row starts with the byte 0, which stands for no filter.
-    dots = np.pad((classes + 1).astype(np.uint8), ((0, 0), (1, 0)))
-    chunks = (
-        b"IHDR" + struct.pack(">IIBBBBB", columns, rows, 8, 3, 0, 0, 0),
-        b"PLTE" + bytes.fromhex("".join(colour[1:] for colour in ("#ffffff", *palette))),
-        b"tRNS\0",
-        b"IDAT" + zlib.compress(dots.tobytes()),
-        b"IEND",
-    )
-    body = b"".join(
-        struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
-        for chunk in chunks
-    )
-    return data_uri(b"\x89PNG\r\n\x1a\n" + body)
+    image, file = Image.fromarray((classes + 1).astype(np.uint8)), io.BytesIO()
+    image.putpalette(bytes.fromhex("".join(colour[1:] for colour in ("#ffffff", *palette))))
+    image.save(file, "PNG", transparency=0)
+    return data_uri(file.getvalue())
