@@ -1,11 +1,13 @@
 """Runs `finalize`'s corrections on one piece of a field. It touches no store, so any thread may."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from ...arrays import Flags, Floats, Indices, Reasons
 from ...corrections.corrected import Corrected
+from ...corrections.gains.levelling import NIGHT_S
 from ...corrections.log import COLUMNS, Log
 from ...corrections.passes.footprints import cover
 from ...corrections.passes.seams import Seams, measure_seams
@@ -132,6 +134,14 @@ def correct_piece(
     edges = np.searchsorted(owner, np.arange(len(piece.blocks) + 1))
     days = sorted(set(loaded.days))
     day = np.array([days.index(each) for each in loaded.days])[block]
+    # A block can span a night, and its two parts must not pass for one sensor's seam.
+    time_s = log["time_s"][track.record]
+    is_timed = ~np.isnan(rows["time_s"][first][track.record])
+    for at, (before, after) in enumerate(pairwise(days)):
+        if before.machine == after.machine:
+            either, midnight_s = is_timed & np.isin(day, [at, at + 1]), after.from_s - NIGHT_S / 2
+            day[either & (time_s < midnight_s)] = at
+            day[either & (time_s >= midnight_s)] = at + 1
     findings = PieceFindings(
         days,
         np.bincount(day, cut_m2 * in_core, len(days)).tolist(),
