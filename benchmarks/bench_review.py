@@ -1,4 +1,4 @@
-"""The review page in Chromium, and export, on large simulated fields"""
+"""The review page in Chromium, on large simulated fields and a random walk; and export"""
 
 import itertools
 import os
@@ -7,13 +7,17 @@ import statistics
 import subprocess
 import tempfile
 import time
+from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
 
 from playwright.sync_api import sync_playwright
+from yieldstream import offline
 
-from benchmarks.bench_finalize import finalize, of_size, save
+from benchmarks.bench_finalize import FIELDS, finalize, of_size, save
 from benchmarks.figure import COMMAND, Figure, seconds
+from tests import logs
+from tests.review_kit import OPTIONS, make_farm, random_walk
 
 NEXT_FRAMES = "new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))"
 TIME_FRAMES = """() => {
@@ -24,12 +28,17 @@ TIME_FRAMES = """() => {
 
 
 @contextmanager
-def review_page(maps, height=800):
-    """The page, once it shows its first field, and the seconds since the command was started."""
+def chromium():
     path = os.environ.get("CHROMIUM") or shutil.which("chromium") or shutil.which("google-chrome")
     with sync_playwright() as playwright:
         quiet = ["--disable-background-networking", "--disable-component-update"]
-        browser = playwright.chromium.launch(executable_path=path, args=quiet)
+        yield playwright.chromium.launch(executable_path=path, args=quiet)
+
+
+@contextmanager
+def review_page(maps, height=800):
+    """Give the page once it shows its first field, and the seconds since the command started."""
+    with chromium() as browser:
         page = browser.new_page(viewport={"width": 1280, "height": height})
         start, arguments = time.perf_counter(), [COMMAND, "review", maps, "--no-browser"]
         with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True) as server:
@@ -102,14 +111,51 @@ def edits(folder):
         page.click("#reasons [value=kept]")
         took_s["Resetting every kept record"] = pressed_s(page, "#actions [value=reset]")
         page.fill("[name=delay_s]", "9")
-        took_s["Changing the delay"] = pressed_s(page, "#settings button")
+        took_s["Changing the delay"] = pressed_s(page, "#settings > button")
         for what, each_s in took_s.items():
             title = f"{what}, until a field of {records:,} records is redrawn"
             yield Figure(title, f"{each_s:.2f} s", "≤ 1 s", each_s <= 1)
         yield Figure("Saving it, with its report", f"{pressed_s(page, '#save'):.1f} s")
 
 
+def opening_s(maps, fields):
+    """Return the usual time that it takes to open another field, in a folder of so many."""
+    tables = [
+        logs.passes(500 * (n % 27), 500 * (n // 27), across=40, field=f"Plot {n}", seed=n)
+        for n in range(fields)
+    ]
+    offline.finalize(logs.save(maps.parent, season=logs.log(*tables)), maps, "raw", **OPTIONS)
+    with review_page(maps) as (page, _):
+
+        def open_field(place):
+            page.select_option("#field", index=place)
+            settled(page)
+
+        return statistics.median(seconds(lambda n=n: open_field(n)) for n in range(1, 12))
+
+
+def season(folder):
+    few_s, many_s = (opening_s(folder / f"maps-{n}", n) for n in (12, FIELDS))
+    title = f"Opening a field in a folder of {FIELDS}, against one of 12"
+    yield Figure(title, f"{many_s / few_s:.1f}× ({many_s:.2f} s)", "≤ 2×", many_s <= 2 * few_s)
+
+
+def walks(folder, seeds=range(1000, 1004), steps=150, kills=8):
+    """A walk stops with an error at the first step that differs from the model."""
+    counts, maps = Counter(), make_farm(folder)
+    with chromium() as browser:
+        for seed in seeds:
+            own = shutil.copytree(maps, folder / str(seed))
+            counts += random_walk(browser, COMMAND, own, seed, steps, kills)
+    title = (
+        f"Edits lost, doubled or misplaced in {len(seeds) * steps} random steps in two tabs, with "
+        f"{counts['kill']} kills ({counts['kills before the answer']} before the answer), "
+        f"{counts['refused as stale']} stale requests and {counts['saved edits']} saved edits"
+    )
+    yield Figure(title, "0", "0", True)
+
+
 def measure():
-    for part in (large, edits):
+    for part in (large, edits, season, walks):
         with tempfile.TemporaryDirectory() as folder:
             yield from part(Path(folder))

@@ -18,6 +18,7 @@ from tests.logs import START, log, passes, save
 FIELDS = ("North", "Middle", "South")
 MACHINES = ("red", "green")
 RECORDS = 300
+VIEWPORT = {"width": 1100, "height": 450}
 OPTIONS = {"format": "parquet", "report": False, "jobs": 1}
 KEEP_ALL = {"skip": [step for step in SKIPPABLE if step != "machines"]}
 
@@ -59,7 +60,8 @@ class Tab:
     def __init__(self, page):
         self.page, self.errors = page, []
         page.on("pageerror", lambda error: self.errors.append(error))
-        self.dialogs = []
+        self.dialogs, self._asked = [], None
+        page.on("request", lambda request: setattr(self, "_asked", request))
         page.on("dialog", lambda dialog: (self.dialogs.append(dialog.type), dialog.accept()))
 
     def visit(self, url):
@@ -78,8 +80,21 @@ class Tab:
         assert not self.errors
         return message
 
+    def wait_for_background(self):
+        """The page asks for a field's passes without being busy."""
+        self.page.evaluate("0")
+        self._asked.response()
+
     def open(self, folder):
-        self.page.select_option("#field", folder)
+        """Choose a field, even if the tab's list is from before it had that name."""
+        self.page.evaluate(
+            """(folder) => {
+                const list = document.getElementById("field");
+                list.add(new Option(folder, folder, false, true));
+                list.dispatchEvent(new Event("change"));
+            }""",
+            folder,
+        )
         return self.settled()
 
     def press(self, selector):
@@ -193,7 +208,6 @@ class Walk:
     def finish(self):
         """Save everything, and compare the results themselves."""
         tab = self.tabs[0]
-        tab.reload()
         for own in self.fields:
             tab.open(own.name.lower())
             tab.key("Control+s")
@@ -356,7 +370,7 @@ def random_walk(browser, command, maps, seed, steps, kills):
     """Walk through a `make_farm` in two tabs. Returns how often each thing happened."""
     with ExitStack() as stack:
         server = stack.enter_context(closing(Server(command, maps)))
-        context = stack.enter_context(closing(browser.new_context()))
+        context = stack.enter_context(closing(browser.new_context(viewport=VIEWPORT)))
         walk = Walk(maps, server, [Tab(context.new_page()) for _ in range(2)], seed)
         killed = set(walk.random.sample(range(steps // 4, steps), kills))
         for number in range(steps):

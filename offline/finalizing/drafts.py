@@ -94,7 +94,7 @@ class DraftFile:
         edits = parse_edits(features, UNSAVED_EDITS)
         drafts = [_parsed(edit, number) for number, edit in enumerate(edits, 1)]
         saved = read_collection(self._edits_path)["features"] if drafts else []
-        saved_ids = {(feature.get("properties") or {}).get("edit_id") for feature in saved}
+        saved_ids = {str((each.get("properties") or {}).get("edit_id")) for each in saved}
         if any(draft.id in saved_ids for draft in drafts):
             self.write([draft for draft in drafts if draft.id not in saved_ids])
         else:

@@ -32,7 +32,7 @@ from ..model.field import Field
 from ..model.grid import YieldMap
 from ..outputs.read_back import reasons_in
 from ..outputs.saved import SavedField
-from ..outputs.staging import is_intact, writing_to
+from ..outputs.staging import is_intact, log_warning, writing_to
 from ..outputs.units import METRIC
 from .field_folder import FIELD_OWNER
 from .index import INDEX
@@ -98,7 +98,8 @@ class OpenFolder:
         """Take in what other commands have changed. The files of `opened` are checked too."""
         is_sound = opened not in self.fields or is_intact(self.maps / str(opened), FIELD_OWNER)
         if not (self.is_current and is_sound):
-            self._update([opened] if opened else [], wait_s, lambda: None)
+            for warning in self._update([opened] if opened else [], wait_s, lambda: None):
+                log_warning(warning)
 
     def save(self, field: str, write_edits: Callable[[], None], wait_s: float) -> list[str]:
         """Call `write_edits` under the folder's lock, and redo the results. Returns warnings.

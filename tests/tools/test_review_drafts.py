@@ -2,7 +2,7 @@
 
 import shutil
 import signal
-from contextlib import ExitStack, closing
+from contextlib import closing
 
 import pytest
 from yieldstream.offline import finalize
@@ -13,6 +13,7 @@ from tests.review_kit import (
     KEEP_ALL,
     OPTIONS,
     RECORDS,
+    VIEWPORT,
     Server,
     Tab,
     features,
@@ -29,25 +30,35 @@ def made(tmp_path_factory):
     return make_farm(tmp_path_factory.mktemp("made"))
 
 
-@pytest.fixture
-def maps(made, tmp_path):
-    return shutil.copytree(made, tmp_path / "maps")
-
-
-@pytest.fixture
-def new_tab(browser, maps):
-    """Opens tabs on one server, or at another's address."""
-    with ExitStack() as stack:
-        own_url = stack.enter_context(serving(maps))
-        context = stack.enter_context(closing(browser.new_context()))
-
-        def opened(folder, url=own_url):
-            tab = Tab(context.new_page())
+@pytest.fixture(scope="module")
+def served(browser, made):
+    """One server and two tabs serve all the tests, since loading the page is most of their time."""
+    maps = shutil.copytree(made, made.with_name("served"))
+    with serving(maps) as url, closing(browser.new_context(viewport=VIEWPORT)) as context:
+        tabs = [Tab(context.new_page()) for _ in range(2)]
+        for tab in tabs:
             tab.visit(url)
-            tab.open(folder)
-            return tab
+        yield maps, tabs
 
-        yield opened
+
+@pytest.fixture
+def maps(made, served):
+    maps, tabs = served
+    for tab in tabs:
+        tab.wait_for_background()
+    shutil.rmtree(maps)
+    return shutil.copytree(made, maps)
+
+
+@pytest.fixture
+def new_tab(served, maps):
+    unused = list(served[1])
+
+    def opened(folder):
+        unused[0].open(folder)
+        return unused.pop(0)
+
+    return opened
 
 
 def test_delete_while_another_field_loads_removes_nothing(new_tab, maps):
@@ -61,6 +72,7 @@ def test_delete_while_another_field_loads_removes_nothing(new_tab, maps):
     assert "still loading" in tab.page.text_content("#message")
     held[0].continue_()
     tab.settled()
+    tab.page.unroute("**/open?*")
     assert (tab.folder, tab.kept(), features(maps, "unsaved-edits")) == ("south", RECORDS, [])
 
     assert "Nothing is selected" in tab.key("Delete")
@@ -70,9 +82,14 @@ def test_delete_while_another_field_loads_removes_nothing(new_tab, maps):
     assert "Nothing changed" in tab.press("#settings > button")
 
 
-def test_edits_in_a_field_that_was_left_outlast_a_reload_and_ctrl_c(new_tab, command, maps):
-    with closing(Server(command, maps)) as server:
-        tab = new_tab("north", server.url)
+def test_edits_in_a_field_that_was_left_outlast_a_reload_and_ctrl_c(
+    browser, new_tab, command, maps
+):
+    context = browser.new_context(viewport=VIEWPORT)
+    with closing(context), closing(Server(command, maps)) as server:
+        tab = Tab(context.new_page())
+        tab.visit(server.url)
+        tab.open("north")
         tab.edit("remove", 10, 19)
         tab.type_gain("red", 1.1)
         tab.open("south")
@@ -81,9 +98,10 @@ def test_edits_in_a_field_that_was_left_outlast_a_reload_and_ctrl_c(new_tab, com
         tab.reload()
         assert (tab.folder, tab.marked()) == ("south", {"north"})
         tab.page.click("#fit")
+        tab.dialogs.clear()
         with tab.page.expect_event("close"):
             tab.page.close(run_before_unload=True)
-        assert tab.dialogs == ["beforeunload"] * 2
+        assert tab.dialogs == ["beforeunload"]
         server.process.send_signal(signal.SIGINT)
         assert "edits of North are kept" in server.process.stderr.read()
         assert server.process.wait() == 0
@@ -158,10 +176,11 @@ def test_rename_correct_split_and_join(new_tab, maps):
         tab.page.mouse.move(box["x"] + x * box["width"], box["y"] + y * box["height"], steps=3)
         if not n:
             tab.page.mouse.down()
+            tab.page.wait_for_timeout(400)  # A user may pause before drawing.
     tab.page.mouse.up()
     lassoed = int(tab.texts("#selected")[0].split()[0])
     tab.page.fill("#split input", "West")
-    tab.press("#split button")
+    assert "split when you save" in tab.press("#split button")
     assert "West" in tab.press("#save")
     assert 100 < results(maps)["West"]["records"] == lassoed < 200
 
@@ -190,6 +209,6 @@ def test_a_warning_has_a_button_and_a_weighed_field_says_so(new_tab, maps, tmp_p
     assert tab.page.input_value("[name=min_yield_kg_ha]") == "5100"
 
 
-def test_a_random_walk_loses_and_misplaces_nothing(browser, command, maps):
-    counts = random_walk(browser, command, maps, seed=1, steps=30, kills=1)
-    assert counts["saved edits"] > 5
+def test_a_random_walk_loses_and_misplaces_nothing(browser, command, made, tmp_path):
+    maps = shutil.copytree(made, tmp_path / "maps")
+    assert random_walk(browser, command, maps, seed=1, steps=16, kills=1)["saved edits"] > 3

@@ -1,7 +1,7 @@
 // A histogram of one quantity, kept and removed records stacked. Dragging across it selects a range.
 
 import {GREY, KEPT} from "./layers.js";
-import {listen} from "./panes.js";
+import {allowSlowDrags, listen} from "./panes.js";
 
 const BINS = 60;
 
@@ -24,6 +24,7 @@ export class Histogram {
     // The outer bins also hold all that lies beyond them, and so does a range that reaches them.
     listen(plot, "selectiongeometry", ({final, geometry: {x0, x1}}) => onRange(
       x0 < this.across.start + this.step ? -Infinity : x0, x1 > this.across.end - this.step ? Infinity : x1, final));
+    allowSlowDrags(element);
     Bokeh.Plotting.show(plot, element);
   }
 

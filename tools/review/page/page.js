@@ -250,7 +250,7 @@ $("zoom-in").onclick = () => panes.zoom(2);
 $("zoom-out").onclick = () => panes.zoom(0.5);
 $("fit").onclick = () => panes.fit(field);
 $("clear").onclick = deselect;
-$("message").onclick = () => say("");
+for (const pane of ["records", "map"]) $(pane).addEventListener("pointerdown", () => say(""), true);
 for (const name of ["undo", "redo", "discard", "save"]) $(name).onclick = () => onDrafts(name);
 for (const button of $("actions").querySelectorAll("[value]")) button.onclick = () => onSelection(button.value);
 $("homeless").querySelector("button").onclick = () => {

@@ -5,8 +5,26 @@ import {pixelOf, recordsAt} from "./raster.js";
 const REPAINT_AFTER_MS = 80;
 const MARGIN = 0.25;  // Of the view, painted on each side so that panning uncovers no blank.
 const PICK_PX = 8;
+const DRAG_PX = 6;
 
 export const listen = (plot, event, action) => plot.on_event(event, {execute: action});
+
+/** Bokeh ignores a drag that starts after a pause of 300 ms, so it hears of the button only when the mouse moves on. */
+export function allowSlowDrags(element) {
+  let held;
+  element.addEventListener("pointerdown", (event) => {
+    if (!event.isTrusted || event.pointerType !== "mouse") return;
+    event.stopPropagation();
+    held = {target: event.composedPath()[0], down: new PointerEvent("pointerdown", event)};
+  }, true);
+  for (const type of ["pointermove", "pointerup"]) {
+    addEventListener(type, ({clientX, clientY}) => {
+      if (!held || (type === "pointermove" && Math.hypot(clientX - held.down.clientX, clientY - held.down.clientY) <= DRAG_PX)) return;
+      held.target.dispatchEvent(held.down);
+      held = null;
+    }, true);
+  }
+}
 
 class Pane {
   constructor(element, on) {
@@ -29,6 +47,7 @@ class Pane {
     for (const tap of ["tap", "doubletap"]) listen(this.plot, tap, (event) => on.tap(element.id, pointer(event)));
     listen(this.plot, "mouseleave", on.leave);
     listen(this.plot, "selectiongeometry", ({final, geometry}) => final && on.lasso(geometry.x, geometry.y));
+    allowSlowDrags(element);
     this.shown = Bokeh.Plotting.show(this.plot, element);
   }
 
