@@ -267,11 +267,11 @@ class Walk:
     def _go_back(self, tab, own, number):
         request = self.random.choice(["undo", "undo", "redo", "redo", "discard"])
         if request == "discard" and not self.seen[tab][1]:
-            return self._reload(tab, own, number)
+            request = "undo"
         keys = {"undo": "Control+z", "redo": "Control+y"}
         message = tab.key(keys[request]) if request in keys else tab.press("#discard")
         if self._is_stale(tab, own, message, 3 if request == "redo" else 2):
-            return
+            return None
         if request == "redo":
             own.drafts += own.undone.pop() if own.undone else []
         elif own.drafts:
@@ -305,7 +305,7 @@ class Walk:
         tab.reload()
 
     def _kill(self, tab, own, number):
-        """An edit or a save that is under way is done wholly or not at all, and wholly if answered."""
+        """A request under way is done wholly or not at all, and wholly if it was answered."""
         tab.open(tab.folder)
         self._look(tab)
         own, (first, last) = self.shown[tab], self._rows()

@@ -157,7 +157,7 @@ def test_an_outline_holds_the_meant_positions_and_no_others(seed):
     random = np.random.default_rng(seed)
     points = passes(across=300, along=300, step=3)[["x", "y"]].to_numpy()
     points = points + random.normal([5e5, 46e5], 0.5, points.shape)
-    lasso = shapely.make_valid(shapely.Polygon(random.uniform(0, 300, (7, 2)) + [5e5, 46e5]))
+    lasso = shapely.make_valid(shapely.Polygon(points[random.choice(len(points), 7)] + 0.1))
     is_meant = shapely.intersects_xy(lasso, *points.T) ^ bool(seed % 2)
     drawn = outline(points[is_meant], points[~is_meant])
     assert np.array_equal(shapely.intersects_xy(drawn, *points.T), is_meant)
