@@ -102,5 +102,5 @@ def _remove_gone(folder: MapsFolder, in_use: Collection[str]) -> None:
             withdraw(path, FIELD_OWNER, folder.batch.notices.append)
             folder.batch.notices.append(
                 f"Removed the earlier {names[whole]} ({path.name}/): "
-                "its records are now in another field, or no longer in the folder."
+                "it was renamed, joined to another field, or taken out with its logs."
             )

@@ -151,7 +151,7 @@ def _stale_harvests(prescriptions: Sequence[Prescription]) -> list[str]:
     """Warn of the fields whose latest harvest is older than the farm's."""
     latest = max((year for each in prescriptions for year in each.years), default=None)
     return [
-        f"{each.name} has no map of {latest}, so its harvest of {each.years[-1]} is replaced."
+        f"{each.name} has no map of {latest}, so its rates follow the harvest of {each.years[-1]}."
         for each in prescriptions
         if each.years and each.years[-1] != latest
     ]

@@ -114,7 +114,9 @@ def in_units(message: str, units: Units, name: str = "") -> str:
 
     def converted(quantity: re.Match[str]) -> str:
         unit, factor = by_symbol[quantity[2]]
-        return _text(float(quantity[1].replace(",", "")) * factor, unit)
+        value = float(quantity[1].replace(",", "")) * factor
+        # An area is stated to a tenth of a hectare, and more digits would be made up.
+        return unit.text(value) if unit is units.area else _text(value, unit)
 
     parts = message.split(name) if _QUANTITY.search(name) else [message]
     return name.join(_QUANTITY.sub(converted, part) for part in parts)
