@@ -18,7 +18,14 @@ from ..passes.abeam import Abeam
 from ..passes.seams import Seams, measure_seams
 from ..settings import CorrectionSettings
 from ..track.model import Track
-from .evidence import BETWEEN_DAYS, BETWEEN_MACHINES, LEAST_DIFFERENCE, Difference, SeamModel
+from .evidence import (
+    BETWEEN_DAYS,
+    BETWEEN_MACHINES,
+    LEAST_DIFFERENCE,
+    LOG_RATIOS,
+    Difference,
+    SeamModel,
+)
 
 NIGHT_S = 4 * 3_600
 """A pause longer than this begins a new day for a machine. No meal or unloading takes as long."""
@@ -125,6 +132,8 @@ def _sensors(log: Log, track: Track) -> Indices:
 
 def seam_differences(seams: Seams, machine: Indices, is_fixed: Flags) -> Differences:
     """Compare each two sensors that adjoin, unless the user has fixed both machines' gains."""
+    # No sensor reads over twice another, so such a step is a narrow pass or a failed crop.
+    seams = Seams._make(column[np.abs(seams.step) < LOG_RATIOS[-1]] for column in seams)
     model, differences = SeamModel(seams), {}
     for first, second in np.unique(seams.sensors, axis=0).tolist():
         one_machine = machine[first] == machine[second]

@@ -141,3 +141,10 @@ def test_compiled_code_is_loaded_without_the_compilers_imports():
     # The first run compiles, if no test has yet.
     runs = (subprocess.check_output([sys.executable, "-c", script], text=True) for _ in range(2))
     assert "False\n" in runs
+
+
+def test_a_threefold_step_on_the_only_seam_is_no_gain():
+    log = drive("unlogged", passes=12, truth=even)
+    second = log.index // PASS >= 6
+    log["yield_kg_ha"] *= np.where(second, 0.32, 1)
+    assert set(auto(log.assign(machine=np.where(second, "red", "green"))).gain.values()) == {1}
