@@ -271,7 +271,7 @@ class Walk:
         keys = {"undo": "Control+z", "redo": "Control+y"}
         message = tab.key(keys[request]) if request in keys else tab.press("#discard")
         if self._is_stale(tab, own, message, 3 if request == "redo" else 2):
-            return None
+            return
         if request == "redo":
             own.drafts += own.undone.pop() if own.undone else []
         elif own.drafts:
