@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ..stream.arrays import Flags, Floats
 from .crop import StandingCrop
-from .drive import Drive
+from .drive import TrueDrive
 
 MAX_CELLS = 120_000_000
 CELL_M = 0.2
@@ -55,7 +55,7 @@ class Stubble:
         column, row = self._cells(points_m).astype(int).T
         return self._states[row, column]
 
-    def cut(self, drives: list[Drive]) -> list[Intake]:
+    def cut(self, drives: list[TrueDrive]) -> list[Intake]:
         """Drives all machines at once, in the order of their clocks."""
         lefts = [np.column_stack([-np.sin(d.heading_rad), np.cos(d.heading_rad)]) for d in drives]
         ends = [
@@ -72,7 +72,7 @@ class Stubble:
         by_drive = np.split(cells, np.cumsum([len(d.time_s) for d in drives])[:-1])
         return [self._intake(*each) for each in zip(drives, lefts, by_drive, strict=True)]
 
-    def _intake(self, drive: Drive, left: Floats, cells: Floats) -> Intake:
+    def _intake(self, drive: TrueDrive, left: Floats, cells: Floats) -> Intake:
         grain_kg = np.zeros(len(cells))
         for part in range(SAMPLES_ACROSS):
             offset_m = left * drive.width_m * ((part + 0.5) / SAMPLES_ACROSS - 0.5)

@@ -18,7 +18,7 @@ CALIBRATION_KG, CALIBRATION_PACES = 2_000.0, (0.45, 1.25)
 """A calibration load's mass, and the range of its speed relative to the usual one."""
 
 
-class Readings(NamedTuple):
+class DriveReadings(NamedTuple):
     """When a monitor takes its readings. Each averages the interval between two time steps."""
 
     from_step: Floats
@@ -31,7 +31,7 @@ class Readings(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Drive:
+class TrueDrive:
     """A machine's true state at every time step.
 
     Steps are `Scenario.step_s` apart, except that the clock skips most of a long pause.
@@ -47,7 +47,7 @@ class Drive:
     logged: Flags
     """Whether the step is in the log, which may lack whole passes."""
     width_m: float
-    readings: Readings
+    readings: DriveReadings
     calibration_m: tuple[float, ...] = ()
     """The travel at which each calibration load begins, and the last one ends."""
 
@@ -56,7 +56,9 @@ class Drive:
         return np.interp(steps, np.arange(len(self.time_s)), values)
 
 
-def drive_routes(routes: list[Route], scenario: Scenario, rng: np.random.Generator) -> list[Drive]:
+def drive_routes(
+    routes: list[Route], scenario: Scenario, rng: np.random.Generator
+) -> list[TrueDrive]:
     """The first machine opens the headland, and the others then enter 40 s apart."""
     first, headland_done_s = _drive(routes[0], scenario, 0, rng)
     return [first] + [
@@ -67,7 +69,7 @@ def drive_routes(routes: list[Route], scenario: Scenario, rng: np.random.Generat
 
 def _drive(
     route: Route, scenario: Scenario, start_s: float, rng: np.random.Generator
-) -> tuple[Drive, float]:
+) -> tuple[TrueDrive, float]:
     """The drive, and the time at which it has finished the headland."""
     count = len(route.points_m)
     steps_m = np.hypot(*np.diff(route.points_m, axis=0, prepend=route.points_m[:1]).T)
@@ -101,7 +103,7 @@ def _drive(
     nearest = np.rint(point).astype(int)
     interval_s = 1 / scenario.rate_hz
     ticks = np.arange(0, len(time_s), round(interval_s / scenario.step_s))
-    drive = Drive(
+    drive = TrueDrive(
         time_s=start_s + time_s,
         points_m=np.column_stack([at(axis) for axis in route.points_m.T]),
         heading_rad=at(np.unwrap(np.arctan2(dy_m, dx_m))),
@@ -110,7 +112,7 @@ def _drive(
         in_pass=~route.turning[nearest],
         logged=np.ones(len(time_s), bool),
         width_m=scenario.width_m,
-        readings=Readings(
+        readings=DriveReadings(
             ticks[:-1].astype(float),
             ticks[1:].astype(float),
             np.full(len(ticks) - 1, interval_s),

@@ -13,7 +13,7 @@ from ..stream.geo import to_degrees
 from ..stream.record import Record
 from .crop import StandingCrop
 from .cutting import Stubble
-from .drive import Drive, drive_routes
+from .drive import TrueDrive, drive_routes
 from .interruptions import omit_passes, spread_over_days
 from .real_route import RealRoute
 from .route import plan_routes
@@ -58,7 +58,7 @@ class SimulatedHarvest:
     placement: Placement
     gain: Floats
     """Per record, the sensor's true gain: the machine's, its drift and the day's step."""
-    driven: list[tuple[Drive, Floats, Machine]]
+    driven: list[tuple[TrueDrive, Floats, Machine]]
     """Each machine's drive, with the grain that it cut in each time step."""
 
     @cached_property

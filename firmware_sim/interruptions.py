@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..stream.arrays import Floats
-from .drive import Drive
+from .drive import TrueDrive
 from .scenario import Scenario
 
 DAY_S = 86_400
@@ -16,7 +16,7 @@ EMPTYING_S = 90.0
 """By this time a machine has run empty, so the rest of a pause need not be simulated."""
 
 
-def nights_s(drives: list[Drive]) -> Floats:
+def nights_s(drives: list[TrueDrive]) -> Floats:
     """The time of the middle of each night."""
     time_s = np.sort(
         np.concatenate([each.at(each.time_s, each.readings.to_step) for each in drives])
@@ -25,7 +25,7 @@ def nights_s(drives: list[Drive]) -> Floats:
     return (time_s[evening] + time_s[evening + 1]) / 2
 
 
-def spread_over_days(drives: list[Drive], scenario: Scenario) -> list[Drive]:
+def spread_over_days(drives: list[TrueDrive], scenario: Scenario) -> list[TrueDrive]:
     """Inserts nights, evenly through the work, until the harvest takes `scenario.days`."""
     missing = scenario.days - 1 - len(nights_s(drives))
     if missing <= 0:
@@ -39,7 +39,7 @@ def spread_over_days(drives: list[Drive], scenario: Scenario) -> list[Drive]:
     return drives
 
 
-def _rest(drive: Drive, evening_s: float, night_s: float, step_s: float) -> Drive:
+def _rest(drive: TrueDrive, evening_s: float, night_s: float, step_s: float) -> TrueDrive:
     """The machine finishes its pass, stands with the monitor off, and goes on in the morning."""
     if evening_s <= drive.time_s[0]:
         return replace(drive, time_s=drive.time_s + night_s)
@@ -68,7 +68,9 @@ def _rest(drive: Drive, evening_s: float, night_s: float, step_s: float) -> Driv
     )
 
 
-def omit_passes(drives: list[Drive], scenario: Scenario, rng: np.random.Generator) -> list[Drive]:
+def omit_passes(
+    drives: list[TrueDrive], scenario: Scenario, rng: np.random.Generator
+) -> list[TrueDrive]:
     """Marks random passes, each with the turn that follows it, as missing from the log."""
     omitted = []
     for drive in drives:

@@ -11,9 +11,9 @@ from ..stream.errors import InputError
 from ..stream.geo import has_position, offsets_m, to_metres
 from ..stream.limits import is_plausible_width
 from ..stream.record import Record
-from .drive import Drive
+from .drive import TrueDrive
 from .pass_spacing import evenly_spaced
-from .real_track import Track
+from .real_track import LoggedTrack
 from .scenario import MAX_HECTARES, MAX_RATE_HZ, Scenario
 from .truth import Placement
 
@@ -53,12 +53,12 @@ class RealRoute:
         timed = table["time_s"].nunique() > len(table) / 100 + 1
         table = table.dropna(subset="time_s") if timed else table.assign(time_s=np.nan)
 
-        self._tracks: dict[str, Track] = {}
+        self._tracks: dict[str, LoggedTrack] = {}
         self._widths_m: dict[str, float | None] = {}
         for name, own in table.groupby("machine", sort=False):
             grain = own["had_grain"] & (own["header_down"] != 0)
             if grain.sum() >= MIN_RECORDS and own["time_s"].nunique() != 1:
-                self._tracks[str(name)] = Track.from_log(own)
+                self._tracks[str(name)] = LoggedTrack.from_log(own)
                 self._widths_m[str(name)] = width_m or _header_width_m(own["width_m"])
         if not self._tracks:
             raise InputError(f"a route needs {MIN_RECORDS} records with a position and grain")
@@ -100,7 +100,7 @@ class RealRoute:
             drift_m=0.0,
         )
 
-    def drives(self, scenario: Scenario) -> list[Drive]:
+    def drives(self, scenario: Scenario) -> list[TrueDrive]:
         """Each machine's drive, for a scenario that `adapt` returned."""
         placement = Placement(scenario)
         tracks, project = list(self._tracks.values()), to_metres(placement.epsg).transform

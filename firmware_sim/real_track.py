@@ -10,7 +10,7 @@ from scipy import ndimage
 from ..stream.arrays import Flags, Floats
 from ..stream.geo import steps_between_m
 from ..stream.limits import SURELY_ROAD_M_S
-from .drive import Drive, Readings
+from .drive import DriveReadings, TrueDrive
 from .interruptions import EMPTYING_S
 from .real_clock import driven_order, logged_clock, rebuilt_clock
 
@@ -23,7 +23,7 @@ HEADING_BASE_M = 2.0
 
 
 @dataclass(frozen=True)
-class Track:
+class LoggedTrack:
     """One machine's real track. Its arrays have a value for each record, in the order driven."""
 
     lon: Floats
@@ -35,7 +35,7 @@ class Track:
     had_grain: Flags
 
     @classmethod
-    def from_log(cls, log: pd.DataFrame) -> "Track":
+    def from_log(cls, log: pd.DataFrame) -> "LoggedTrack":
         """Build a track from the columns of `RealRoute`. `time_s` is all known or all NaN."""
         timed = bool(log["time_s"].notna().all())
         columns = (log[name].to_numpy() for name in ("lon", "lat", "time_s", "sequence"))
@@ -62,7 +62,7 @@ class Track:
 
     def drive(
         self, path_m: Floats, logged_m: Floats, start_s: float, width_m: float, step_s: float
-    ) -> Drive:
+    ) -> TrueDrive:
         """Build the drive from the records' true and logged positions in the field's frame."""
         elapsed_s = np.diff(self.time_s, prepend=self.time_s[0] - self.interval_s)
         interval_s = np.where(self.after_gap, np.minimum(self.interval_s, elapsed_s), elapsed_s)
@@ -91,7 +91,7 @@ class Track:
         heading_rad = _heading_rad(points_m, travelled_m, stretch)
         # Between two stretches the header is put in place, not swung through the crop.
         cutting[1:] &= np.abs(np.diff(heading_rad)) < 0.5
-        return Drive(
+        return TrueDrive(
             time_s=np.interp(steps, knots, knots_s) - start_s,
             points_m=points_m,
             heading_rad=heading_rad,
@@ -100,7 +100,7 @@ class Track:
             in_pass=cutting,
             logged=np.ones(len(steps), bool),
             width_m=width_m,
-            readings=Readings(from_step, to_step, interval_s, self.header_down, logged_m),
+            readings=DriveReadings(from_step, to_step, interval_s, self.header_down, logged_m),
         )
 
     def _smoothed_run(self, run_m: Floats) -> Floats:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from ..stream.arrays import Floats
 from .crop import StandingCrop
-from .drive import Drive
+from .drive import TrueDrive
 from .scenario import Machine
 from .sensors import standard_moisture_pct, through_the_machine
 
@@ -30,7 +30,7 @@ class TrueLoad(NamedTuple):
 
 
 def true_loads(
-    drive: Drive, grain_kg: Floats, machine: Machine, crop: StandingCrop
+    drive: TrueDrive, grain_kg: Floats, machine: Machine, crop: StandingCrop
 ) -> list[TrueLoad]:
     """The machine's calibration loads, and all its work tank by tank.
 

@@ -7,7 +7,7 @@ from scipy.signal import lfilter
 
 from ..stream.arrays import Floats
 from .cutting import Intake
-from .drive import Drive
+from .drive import TrueDrive
 from .interruptions import nights_s
 from .scenario import Machine, Scenario
 
@@ -25,7 +25,7 @@ def correlated_error(steps: int, scenario: Scenario, rng: np.random.Generator) -
 
 
 def sensor_gains(
-    drives: list[Drive],
+    drives: list[TrueDrive],
     intakes: list[Intake],
     machines: list[Machine],
     scenario: Scenario,

@@ -8,7 +8,7 @@ from scipy.signal import lfilter
 from ..stream.arrays import Floats
 from ..stream.crops import find_crop
 from .crop import StandingCrop
-from .drive import Drive
+from .drive import TrueDrive
 from .scenario import Machine, Scenario
 
 DRIFT_HOLDS_S = 300.0
@@ -24,7 +24,7 @@ def standard_moisture_pct(scenario: Scenario) -> float:
 
 
 def log_drive(
-    drive: Drive,
+    drive: TrueDrive,
     grain_kg: Floats,
     gain: Floats,
     error: Floats,

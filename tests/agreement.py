@@ -6,7 +6,7 @@ from yieldstream.offline.fields import split_fields
 from yieldstream.offline.readers import iter_records
 from yieldstream.stream import ReadOptions, Status, replay
 from yieldstream.stream.live.fields.rows import is_cutting
-from yieldstream.stream.live.fields.store import Store
+from yieldstream.stream.live.fields.store import FieldStore
 from yieldstream.stream.reasons import Reason
 
 
@@ -17,7 +17,7 @@ def compare_fields(logs, journal, **options):
     for path in logs:
         replay(path, journal, status=status, options=ReadOptions(**options), reader=iter_records)
     shown = {field["name"]: field["id"] for field in status.snapshot()["fields"]}
-    store = Store(journal)
+    store = FieldStore(journal)
     rows = {id: store.rows(store.blocks(id)) for id in store.fields()}
     store.close()
     readings = {id: own["number"][is_cutting(own)] for id, own in rows.items()}

@@ -11,7 +11,7 @@ from .assignment import LEAD_IN_M, LEAD_OUT_M
 from .curves import LEAST_RATES, response_curve
 from .effects import Entry, Response, estimate, no_response
 from .factors import Factor
-from .parts import Part
+from .parts import TrialPart
 from .plots import Plots
 from .pooling import pooled_plots
 from .profit import Prices, profits
@@ -36,11 +36,13 @@ class Trial(NamedTuple):
     about: Entry
     """The trial's entry under `fields` in `trial.json`."""
     findings: Findings
-    parts: list[Part]
+    parts: list[TrialPart]
     units: Units
 
 
-def analyse(parts: list[Part], factors: list[Factor], prices: Prices | None, units: Units) -> Trial:
+def analyse(
+    parts: list[TrialPart], factors: list[Factor], prices: Prices | None, units: Units
+) -> Trial:
     plots = pooled_plots(parts)
     if plots:
         responses = estimate(plots, factors)
@@ -68,7 +70,7 @@ def analyse(parts: list[Part], factors: list[Factor], prices: Prices | None, uni
 
 
 def _plain_means(
-    response: Response, number: int, plots: Plots | None, parts: list[Part]
+    response: Response, number: int, plots: Plots | None, parts: list[TrialPart]
 ) -> list[Entry]:
     """Return each treatment's mean over its plots or, if it has none, over all its kept records."""
     counts, sums = np.sum([part.record_totals[number] for part in parts], axis=0)
@@ -86,7 +88,7 @@ def _plain_means(
     return means
 
 
-def _about(parts: list[Part]) -> Entry:
+def _about(parts: list[TrialPart]) -> Entry:
     abouts = [part.about for part in parts]
     names, left_out = [about["name"] for about in abouts], Counter[str]()
     for about in abouts:
@@ -106,7 +108,9 @@ def _about(parts: list[Part]) -> Entry:
     }
 
 
-def _history(parts: list[Part], plots: Plots | None, responses: list[Response]) -> Entry | None:
+def _history(
+    parts: list[TrialPart], plots: Plots | None, responses: list[Response]
+) -> Entry | None:
     """Return the years used, and the intervals' median width over their width without them."""
     years = sorted({year for part in parts for year in part.history_years})
     if not years or plots is None or all(len(each.estimated) == 1 for each in responses):

@@ -29,7 +29,7 @@ _UNEVEN_CLEANING = 0.2
 _LEAST_RECORDS = 50
 
 
-class Part(NamedTuple):
+class TrialPart(NamedTuple):
     """All that the analysis and the page need of one field, without its records."""
 
     about: Entry
@@ -49,7 +49,7 @@ class Part(NamedTuple):
 
 def field_part(
     cleaned: CleanedField, design: Design, locator: Locator, history: Sequence[FieldMap] = ()
-) -> Part:
+) -> TrialPart:
     field, summary = cleaned.field, field_summary(cleaned, "", None, METRIC)
     records = trial_records(cleaned, locator)
     plots, years = find_plots(cleaned, records, design), []
@@ -76,7 +76,7 @@ def field_part(
     ]
     table = _plot_table(cleaned, plots, design.factors)
     ground = field.ground or field.name
-    return Part(
+    return TrialPart(
         about, ground, cleaned.map, records.axis, records.width_m, plots, table, totals, years
     )
 

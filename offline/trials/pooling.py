@@ -7,7 +7,7 @@ from scipy.spatial import KDTree
 
 from ...stream.fields.groups import connected, rows_by
 from ...stream.geo import offsets_m
-from .parts import Part
+from .parts import TrialPart
 from .plots import Plots, pooled
 
 _NEAR_M = 500.0
@@ -17,7 +17,7 @@ _UNRELATED_M = 1e6
 """A shift that makes the model treat two fields' ground as unrelated."""
 
 
-def group_parts(parts: list[Part]) -> list[list[Part]]:
+def group_parts(parts: list[TrialPart]) -> list[list[TrialPart]]:
     """Group the parts into trials, in the order of their first parts."""
     pairs = [(a, b) for a, b in combinations(range(len(parts)), 2) if _are_one(parts[a], parts[b])]
     these, those = np.array(pairs, np.intp).reshape(-1, 2).T
@@ -30,7 +30,7 @@ def group_parts(parts: list[Part]) -> list[list[Part]]:
     return trials
 
 
-def _are_one(first: Part, second: Part) -> bool:
+def _are_one(first: TrialPart, second: TrialPart) -> bool:
     """Fields of one crop and year are pooled if they are near, or if one lacks replicates."""
     if any(first.about[key] != second.about[key] for key in ("year", "crop", "basis")):
         return False
@@ -50,7 +50,7 @@ def _is_replicated(plots: Plots) -> bool:
     return all((np.bincount(own) >= _REPLICATES).sum() > 1 for own in plots.values.T)
 
 
-def pooled_plots(parts: list[Part]) -> Plots | None:
+def pooled_plots(parts: list[TrialPart]) -> Plots | None:
     """Join the parts' plots. Fields cut in the same direction keep their true distances."""
     first, moved = parts[0], []
     for number, part in enumerate(parts):

@@ -17,7 +17,7 @@ from .analysis import Findings, Trial
 from .answers import history_sentence, per_area, reasons
 from .effects import POWER, Entry
 from .factors import Factor
-from .parts import Part
+from .parts import TrialPart
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _TREATMENT_COLOURS = ("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#f0e442")
@@ -74,7 +74,7 @@ def _factor_view(factor: Factor, findings: Findings, units: Units) -> dict[str, 
     }
 
 
-def _maps(part: Part, units: Units) -> dict[str, Any]:
+def _maps(part: TrialPart, units: Units) -> dict[str, Any]:
     yields_kg_ha, frame = part.map.yield_kg_ha, MapFrame(part.map.grid)
     breaks, ground = class_breaks(units.yields(yields_kg_ha)), np.isfinite(yields_kg_ha) - 1
     return {
@@ -86,7 +86,7 @@ def _maps(part: Part, units: Units) -> dict[str, Any]:
     }
 
 
-def _outlines(part: Part, frame: MapFrame) -> list[tuple[str, Any]]:
+def _outlines(part: TrialPart, frame: MapFrame) -> list[tuple[str, Any]]:
     """Return each plot's SVG path, around the ground whose records count, and its treatments."""
     if part.plots is None:
         return []

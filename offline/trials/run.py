@@ -34,7 +34,7 @@ from .answers import headlines
 from .assignment import Locator
 from .design import Design, DesignFile, make_design
 from .factors import Treatment
-from .parts import Part, field_part
+from .parts import TrialPart, field_part
 from .pooling import group_parts
 from .profit import Prices, read_prices
 from .report import trial_page
@@ -109,7 +109,7 @@ def trial(
     return summary
 
 
-def _field_parts(job: _Job, field: BatchField, threads: int) -> list[Part]:
+def _field_parts(job: _Job, field: BatchField, threads: int) -> list[TrialPart]:
     """Return a part for each moisture basis of a field, or none if the design misses the field."""
     loaded = field.load()
     locator = Locator(job.design, loaded[0].epsg)
@@ -121,7 +121,7 @@ def _field_parts(job: _Job, field: BatchField, threads: int) -> list[Part]:
 
 
 def _analysed(
-    parts: list[Part], design: Design, prices: Prices | None, system: str, wants_history: bool
+    parts: list[TrialPart], design: Design, prices: Prices | None, system: str, wants_history: bool
 ) -> Trial:
     crop, year = parts[0].about["crop"], parts[0].about["year"]
     if prices and system == "us" and not find_crop(crop):

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..crops import crop_in_title, find_crop
 from .lattice import Keys
-from .naming import FoundField, Ground, NameOrigin
+from .naming import FoundField, NamedGround, NameOrigin
 from .years import without_year
 
 _SAME_GROUND_SHARE = 0.6
@@ -19,14 +19,16 @@ _WORD = re.compile(r"[^\W\d_]{3,}")
 _SEPARATORS = "-_. /"
 
 
-def find_grounds(fields: Sequence[FoundField], cells: Sequence[Keys]) -> list[Ground]:
+def find_grounds(fields: Sequence[FoundField], cells: Sequence[Keys]) -> list[NamedGround]:
     """Each field's ground, from its distinct `cells`. The fields' order changes nothing."""
-    found: dict[int, Ground] = {}
+    found: dict[int, NamedGround] = {}
     for numbers in _linked(fields, cells):
         own = [fields[number] for number in numbers]
         origin = max(each.origin for each in own)
         lon, lat = min((each.lon, each.lat) for each in own)
-        found |= dict.fromkeys(numbers, Ground(min(numbers), _stem(own, origin), origin, lon, lat))
+        found |= dict.fromkeys(
+            numbers, NamedGround(min(numbers), _stem(own, origin), origin, lon, lat)
+        )
     return [found[number] for number in range(len(fields))]
 
 

@@ -66,7 +66,7 @@ class FoundField(NamedTuple):
     """The middle day of its harvest, since 1970."""
 
 
-class Ground(NamedTuple):
+class NamedGround(NamedTuple):
     """A piece of ground that one or more fields were harvested on."""
 
     id: int
@@ -89,14 +89,14 @@ def file_stem(file: str) -> str:
 
 
 def ground_names(
-    fields: Sequence[FoundField], grounds: Sequence[Ground], by_place: bool = True
+    fields: Sequence[FoundField], grounds: Sequence[NamedGround], by_place: bool = True
 ) -> list[Name]:
     """The name of each field's ground, which no other ground has.
 
     Namesakes count from west to east or, if they lie more that way, from north to south, so that
     their numbers are the same whichever was cut first. Without `by_place` they count by their ids.
     """
-    members: dict[Ground, list[FoundField]] = {}
+    members: dict[NamedGround, list[FoundField]] = {}
     for field, ground in zip(fields, grounds, strict=True):
         members.setdefault(ground, []).append(field)
     names = [Name(ground.stem) for ground in members]

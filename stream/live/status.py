@@ -11,7 +11,7 @@ from typing import Any
 from ..flags.verdict import Verdict
 from ..record import Record
 from .alerts import RecordWatch, machine_alerts
-from .fields.drawing import FieldMap
+from .fields.drawing import BoxMap
 from .fields.keeper import Keeper
 from .fields.overview import Overview
 from .fleet import Fleet
@@ -117,7 +117,7 @@ class Status:
                 return alerts | self._silence_alerts()
             return alerts | machine_alerts(self._watches)
 
-    def field_map(self, id: int) -> FieldMap | None:
+    def field_map(self, id: int) -> BoxMap | None:
         """Draws one of the snapshot's `fields`."""
         return self._keeper.map_of(id) if self._keeper else None
 

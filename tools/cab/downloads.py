@@ -14,7 +14,7 @@ from ...stream.colours import MARK_COLOUR, YIELD_COLOURS, class_breaks, yield_cl
 from ...stream.folders import slug
 from ...stream.journal.copying.offer import copy_folders
 from ...stream.journal.format import segment_paths
-from ...stream.live.fields.drawing import FieldMap
+from ...stream.live.fields.drawing import BoxMap
 from ...stream.live.fields.geotiff import field_geotiff
 from ...stream.live.status import Status
 
@@ -22,7 +22,7 @@ _DRAWN_SHARE = 0.25
 """A pixel is drawn once this share of it is cut. Less would make the field look too wide."""
 
 
-def map_picture(drawn: FieldMap, kg_ha_per_unit: float) -> dict[str, Any]:
+def map_picture(drawn: BoxMap, kg_ha_per_unit: float) -> dict[str, Any]:
     """Encodes each pixel's colour class as a byte, row by row from the north; 255 is none."""
     yields = np.where(drawn.cut_share >= _DRAWN_SHARE, drawn.yield_kg_ha, np.nan) / kg_ha_per_unit
     breaks = class_breaks(yields)

@@ -13,7 +13,7 @@ from ...corrections.gains.calibration_loads import Load, basis_moisture_pct, cut
 from ...geo import to_metres
 from ...journal.statements import MarkedLoad
 from ...limits import DAY_S, EARLIEST_S, LATEST_S
-from .drawing import FieldMap
+from .drawing import BoxMap
 from .estimates import Estimates, LoadPart
 from .rows import BASES, Rows
 from .work import FieldWork
@@ -23,7 +23,7 @@ WeighedLoads = Mapping[tuple[str, int], MarkedLoad]
 _BETWEEN_SEASONS_S = 200 * DAY_S
 
 
-class SeasonCalibration(NamedTuple):
+class BoxCalibration(NamedTuple):
     gains: dict[int, list[SensorGain | None]]
     """By field, for each of its `days`. A field that no load reaches has no entry."""
     loads: dict[tuple[str, int], dict[str, Any]]
@@ -32,7 +32,7 @@ class SeasonCalibration(NamedTuple):
 
 
 def measure_loads(
-    work: FieldWork, estimates: Estimates, levelled: FieldMap, loads: WeighedLoads
+    work: FieldWork, estimates: Estimates, levelled: BoxMap, loads: WeighedLoads
 ) -> Iterator[LoadPart]:
     """Adds up the corrected grain of the ground that was cut for each load in one field.
 
@@ -72,11 +72,9 @@ def measure_loads(
                 yield LoadPart(journal, key, day, *grain, basis_pct)
 
 
-def calibrate(
-    fields: Mapping[int, tuple[str, Estimates]], loads: WeighedLoads
-) -> SeasonCalibration:
+def calibrate(fields: Mapping[int, tuple[str, Estimates]], loads: WeighedLoads) -> BoxCalibration:
     """`fields` has each field's crop and estimates, by its id."""
-    found = SeasonCalibration({}, {})
+    found = BoxCalibration({}, {})
     for ids in _seasons({id: estimates for id, (_, estimates) in fields.items()}):
         days = {id: _sensor_days(id, *fields[id]) for id in ids}
         parts = defaultdict(list)

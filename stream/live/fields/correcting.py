@@ -20,7 +20,7 @@ from ...grid import PIXEL_M
 from ...reasons import Reason
 from .drawing import SUMS, Sums
 from .pieces import FieldPiece, MachineDay
-from .rows import ROW, Rows, Track, is_cutting
+from .rows import ROW, Rows, TrackKey, is_cutting
 
 _PAUSE_S = 5.0
 _NOISE_LAG_M, _LEAST_NOISE_PAIRS = 30.0, 50
@@ -37,7 +37,7 @@ class LoadedPiece(NamedTuple):
 
     piece: FieldPiece
     rows: Rows
-    tracks: list[Track]
+    tracks: list[TrackKey]
     days: list[MachineDay]
     """These two have an entry for each block."""
     epsg: int

@@ -38,7 +38,7 @@ _FILL_PIXELS = 8
 """How far a yield is carried into cut ground without a kept record. Further in, it is the mean."""
 
 
-class FieldMap(NamedTuple):
+class BoxMap(NamedTuple):
     grid: Grid
     yield_kg_ha: NDArray[np.float32]
     """NaN where nothing was harvested."""
@@ -48,7 +48,7 @@ class FieldMap(NamedTuple):
     totals: dict[str, Any]
 
 
-def draw(sums: Sums, epsg: int, noise_share: float) -> FieldMap | None:
+def draw(sums: Sums, epsg: int, noise_share: float) -> BoxMap | None:
     """Draws the map and adds up its totals. Returns `None` if no record was kept."""
     if not sums["kept_m2"].any():
         return None
@@ -82,7 +82,7 @@ def draw(sums: Sums, epsg: int, noise_share: float) -> FieldMap | None:
         "flagged_pct": 100 * removed / max(removed + int(sums["kept"].sum()), 1),
     }
     bands = (band.astype(np.float32) for band in (yield_kg_ha, kept * harvested, cut_share))
-    return FieldMap(grid, *bands, totals)  # pyright: ignore[reportCallIssue]
+    return BoxMap(grid, *bands, totals)  # pyright: ignore[reportCallIssue]
 
 
 def _smoothed(kg: Floats, m2: Floats, wanted: Flags, noise_share: float) -> Floats:

@@ -11,7 +11,7 @@ _LISTED_CELLS = 3
 
 
 @dataclass(eq=False)
-class Field:
+class BoxField:
     """One harvest of one piece of ground. All values are plain JSON."""
 
     id: int

@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import numpy as np
 
 from ...grid import PIXEL_M
-from .drawing import FieldMap
+from .drawing import BoxMap
 
 # Tag and key numbers of OGC GeoTIFF 1.1, and GDAL's two tags.
 _PIXEL_SCALE, _TIE_POINT, _GEO_KEYS, _GDAL_METADATA, _GDAL_NODATA = (
@@ -22,7 +22,7 @@ _MODEL_TYPE, _RASTER_TYPE, _PROJECTED_CRS = 1024, 1025, 3072
 _PROJECTED = _PIXEL_IS_AREA = 1
 
 
-def geotiff(drawn: FieldMap, tags: Mapping[str, object]) -> bytes:
+def geotiff(drawn: BoxMap, tags: Mapping[str, object]) -> bytes:
     """Encodes a map. The box does not estimate a standard error, so that band is empty."""
     import tifffile
 
@@ -71,7 +71,7 @@ def geotiff(drawn: FieldMap, tags: Mapping[str, object]) -> bytes:
     return file.getvalue()
 
 
-def field_geotiff(drawn: FieldMap, entry: Mapping[str, object]) -> bytes:
+def field_geotiff(drawn: BoxMap, entry: Mapping[str, object]) -> bytes:
     """Encodes a field's map, tagged from its `entry` among a status snapshot's `fields`."""
     tags = {name: entry[name] for name in ("crop", "year", "basis")}
     return geotiff(drawn, {"field": entry["name"], **tags, "protocol": "box"})

@@ -10,7 +10,7 @@ from ...journal.statements import Stated
 from .lifecycle import FieldEvent
 from .restating import as_stated, has_labels
 from .rows import Rows, Stretch, is_cutting, join
-from .store import Block, Store
+from .store import Block, FieldStore
 
 
 class Holdings:
@@ -18,7 +18,7 @@ class Holdings:
 
     def __init__(
         self,
-        store: Store,
+        store: FieldStore,
         stated: Mapping[str, Stated],
         report: Callable[[int, FieldEvent | None], None],
         is_open: Callable[[int], bool],

@@ -18,14 +18,14 @@ from ...journal.copying.protocol import journal_key
 from ...journal.writer import JournalWriter
 from ..peers import PeerCopies, PeerRecords
 from .backfill import backfill
-from .drawing import FieldMap
+from .drawing import BoxMap
 from .map_folder import MapFolder
 from .mapper import Mapper
 from .overview import Overview, overview_of
 from .rows import Judged
 from .schedule import Schedule, ScheduleClock
 from .settling import Settled
-from .store import FILE_NAME, Store, restore_from
+from .store import FILE_NAME, FieldStore, restore_from
 from .work import draw_field
 
 _TICK_S = 1.0
@@ -60,21 +60,21 @@ class Keeper:
         self._queued = self._taken = 0
         self._end = journal.next_number
         """The number after the last record that it was given."""
-        self._store: Store | None = None
+        self._store: FieldStore | None = None
         self._mapper: Mapper | None = None
         self._copies = PeerCopies(journal.folder)
         self._is_live = self._is_damaged = self._was_rebuilt = self._has_finished = False
         self._is_first_opening = True
         self._schedule = Schedule(clock)
 
-    def map_of(self, id: int) -> FieldMap | None:
+    def map_of(self, id: int) -> BoxMap | None:
         """Any thread may call this, also after the session has ended."""
         with suppress(sqlite3.Error, OSError):
             if mapper := self._mapper:
                 return mapper.map_of(id)
             folder, estimates = self._journal.folder, self.overview.estimates.get(id)
             if self._has_finished and estimates and (folder / FILE_NAME).exists():
-                with closing(Store(folder)) as store:
+                with closing(FieldStore(folder)) as store:
                     return draw_field(store, id, estimates)
         return None
 
@@ -139,7 +139,7 @@ class Keeper:
         except sqlite3.Error as error:
             if not isinstance(error, sqlite3.OperationalError):  # The next run rebuilds it.
                 self._shut()
-                Store(self._journal.folder, afresh=True).close()
+                FieldStore(self._journal.folder, afresh=True).close()
             raise OutputError(
                 f"cannot keep the fields in {self._journal.folder}: {error}"
             ) from None
@@ -261,19 +261,19 @@ class Keeper:
         self._publish(mapper)
         return mapper
 
-    def _open_store(self) -> Store:
+    def _open_store(self) -> FieldStore:
         """A live box goes on with its fields when its journal's files or folder were moved away."""
         folder = self._journal.folder
         was_moved = self._is_live and not self._journal.earlier.pieces
         if was_moved and self._maps:
             with suppress(OSError):
                 restore_from(self._maps.path, folder)
-        self._store = store = Store(folder, afresh=self._is_damaged)
+        self._store = store = FieldStore(folder, afresh=self._is_damaged)
         if "own" in (state := store.state()):
             is_own = self._key in state["own"] or (was_moved and state["folder"] == str(folder))
             if not is_own or state["corrects"] != self.corrects:
                 store.close()
-                self._store = store = Store(folder, afresh=True)
+                self._store = store = FieldStore(folder, afresh=True)
         return store
 
     def _shut(self) -> None:

@@ -11,7 +11,7 @@ from typing import Any
 
 from ...disk import replace_file
 from ...folders import slug
-from .drawing import FieldMap
+from .drawing import BoxMap
 from .geotiff import field_geotiff
 
 Entry = dict[str, Any]
@@ -38,7 +38,7 @@ class MapFolder:
     def write(
         self,
         entries: list[Entry],
-        map_of: Callable[[int], FieldMap | None],
+        map_of: Callable[[int], BoxMap | None],
         covers: Callable[[int, float, float], bool],
     ) -> None:
         """`entries` are all of the box's fields, as an `Overview` has them.

@@ -19,17 +19,17 @@ from ...journal.statements import (
     to_statement,
 )
 from ...reasons import Reason
-from .calibrating import SeasonCalibration, WeighedLoads, calibrate, measure_loads
+from .calibrating import BoxCalibration, WeighedLoads, calibrate, measure_loads
 from .delays import guessed_delays, own_delays, steadied
-from .drawing import FieldMap
+from .drawing import BoxMap
 from .estimates import Delay, Estimates
-from .field import Field
+from .field import BoxField
 from .holdings import Holdings
 from .lifecycle import FieldEvent, FieldStage, FieldState, Lifecycle, Work
 from .restating import as_stated, changed_spans, has_labels
 from .rows import Judged, Rows, Stretch, is_cutting, join, stretches
 from .settling import FilledGround, Settled
-from .store import NO_FIELD, Store
+from .store import NO_FIELD, FieldStore
 from .tracker import Tracker
 from .work import PIECE, FieldWork, draw_field
 
@@ -43,7 +43,7 @@ _BLOCKS_OF_NO_FIELD = 2_000
 class Mapper:
     def __init__(
         self,
-        store: Store,
+        store: FieldStore,
         journal: str,
         rule: FilterSettings,
         corrects: bool,
@@ -68,7 +68,7 @@ class Mapper:
         )
         self.states = self._life.states
         held = Holdings(store, self._stated, self._report, self._is_open)
-        fields = {id: Field(**field) for id, (field, _) in saved.items()}
+        fields = {id: BoxField(**field) for id, (field, _) in saved.items()}
         self.tracker = Tracker(fields, held)
         self.cut: set[int] = set()
         """The ids of the fields that have been cut since the caller last cleared it."""
@@ -76,7 +76,7 @@ class Mapper:
         """Something that is listed of the fields may have changed. The caller resets it."""
         self._spans: dict[int, list[tuple[int, int]]] = {}
         self._outside: list[Rows] = []
-        self._last_map: tuple[int, Estimates, FieldMap | None] | None = None
+        self._last_map: tuple[int, Estimates, BoxMap | None] | None = None
         # A load that no field has measured yet counts as new.
         measured = {part[:2] for state in self.states.values() for part in state.estimates.loads}
         self._loads: WeighedLoads = {
@@ -140,7 +140,7 @@ class Mapper:
                 rows["settled"] = True
                 self.store.put_rows(block, rows)
 
-    def open_fields(self) -> list[Field]:
+    def open_fields(self) -> list[BoxField]:
         """The fields that are not finished, the smallest first."""
         fields = (field for field in self.tracker.fields.values() if self._is_open(field.id))
         return sorted(fields, key=lambda field: field.readings)
@@ -163,7 +163,7 @@ class Mapper:
             self.tracker.forget_old(field)
             self.save()
 
-    def was_left(self, field: Field) -> bool:
+    def was_left(self, field: BoxField) -> bool:
         """The box's own machine must have moved on, if it has cut here: it may only be waiting."""
         since = self._readings - Counter(self.states[field.id].cut_at)
         return (since[self.journal] if self.spans(field.id) else since.total()) > _LEFT_READINGS
@@ -216,7 +216,7 @@ class Mapper:
             self._spans[id] = self.store.spans(id, self.journal)
         return self._spans[id]
 
-    def map_of(self, id: int) -> FieldMap | None:
+    def map_of(self, id: int) -> BoxMap | None:
         """Other threads may call this."""
         if (state := self.states.get(id)) is None:
             return None
@@ -262,7 +262,7 @@ class Mapper:
     def _has_work(self, id: int, event: FieldEvent) -> bool:
         return id in self.states and self._life.has_work(id, event)
 
-    def _is_mapped(self, field: Field) -> bool:
+    def _is_mapped(self, field: BoxField) -> bool:
         """A few records by themselves are strays, unless they are all there is."""
         if field.is_listed:
             return True
@@ -314,7 +314,7 @@ class Mapper:
             rows["settled"] = True
             self.store.put_rows(block, rows)
 
-    def _borrowed_delays(self, field: Field) -> dict[str, Delay]:
+    def _borrowed_delays(self, field: BoxField) -> dict[str, Delay]:
         """Each machine's delay in the last other field of this crop that showed one."""
         others = (f for f in self.tracker.fields.values() if f is not field and f.id in self.states)
         return {
@@ -348,7 +348,7 @@ class Mapper:
             if load.is_weighed and load.end is not None and load.end <= self.next_numbers[journal]
         }
 
-    def _calibrated(self, newer: dict[int, Estimates] | None = None) -> SeasonCalibration:
+    def _calibrated(self, newer: dict[int, Estimates] | None = None) -> BoxCalibration:
         estimates = {id: state.estimates for id, state in self.states.items()} | (newer or {})
         crops = {id: field.crop for id, field in self.tracker.fields.items() if self._loads}
         return calibrate(
@@ -362,7 +362,7 @@ class Mapper:
                 self._life.handle(id, FieldEvent.CALIBRATED, records, self._readings)
 
 
-def _has_firm_delays(field: Field, estimates: Estimates) -> bool:
+def _has_firm_delays(field: BoxField, estimates: Estimates) -> bool:
     """No verdict is settled on a guess. A large field that shows no delay is unlikely to later."""
     origins = [getattr(estimates.delays.get(day.machine), "origin", None) for day in estimates.days]
     return "first passes" not in origins and (all(origins) or field.records > PIECE.most)

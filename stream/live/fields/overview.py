@@ -7,7 +7,7 @@ import numpy as np
 
 from ...crops import find_crop
 from .estimates import DelayOrigin, Estimates
-from .field import Field
+from .field import BoxField
 from .lifecycle import FieldStage
 from .listing import field_names, in_season
 from .mapper import Mapper
@@ -60,7 +60,7 @@ def overview_of(mapper: Mapper) -> Overview:
     )
 
 
-def _entry(field: Field, name: str, estimates: Estimates) -> dict[str, Any]:
+def _entry(field: BoxField, name: str, estimates: Estimates) -> dict[str, Any]:
     origins = {delay.origin for delay in estimates.delays.values()}
     calibrated = [each["gain"] for each in estimates.calibrations if each]
     # Each machine's last day comes last, and so is the one that is listed.

@@ -21,8 +21,8 @@ from ...corrections.passes.widths import NARROWEST_HEADER_M
 from ...fields.lattice import sorted_cells
 from ...fields.stated import full_width_m
 from ...geo import offsets_m, utm_epsg
-from .rows import BLOCK_RECORDS, Track
-from .store import TRACK, Block, Store, TrackTally
+from .rows import BLOCK_RECORDS, TrackKey
+from .store import TRACK, Block, FieldStore, TrackTally
 
 _MOST_RECORDS = 60_000
 """Bounds a piece of a fast log, before its records are averaged."""
@@ -80,7 +80,7 @@ class FieldPiece(NamedTuple):
 class BlockLayout:
     """Knows which of a field's blocks lie beside which, on the ground and along the track."""
 
-    def __init__(self, store: Store, field: int) -> None:
+    def __init__(self, store: FieldStore, field: int) -> None:
         self.tracks, self.machines = store.tracks, machine_names(store.tracks, store.tallies)
         self.blocks = sorted(
             store.blocks(field),
@@ -264,7 +264,7 @@ def day_place(days: Sequence[MachineDay], machine: str, time_s: float | None) ->
     return next(own, None)
 
 
-def machine_names(tracks: Sequence[Track], tallies: Sequence[TrackTally]) -> list[str]:
+def machine_names(tracks: Sequence[TrackKey], tallies: Sequence[TrackTally]) -> list[str]:
     """Names each track's machine. Two journals that use one name at one time are two machines."""
     spans_s: dict[tuple[str, str], tuple[float, float]] = {}
     for track, tally in zip(tracks, tallies, strict=True):

@@ -12,7 +12,7 @@ from ...flags.screening import screen
 from ...journal.statements import Labels, Stated
 from ...reasons import Reason
 from ...record import Record
-from .rows import BASES, BLOCK_RECORDS, RESTATED, Label, Rows, Stretch, usual_basis
+from .rows import BASES, BLOCK_RECORDS, RESTATED, Rows, Stretch, StretchLabel, usual_basis
 
 _DRY, _WET = BASES.index("dry"), BASES.index("wet")
 
@@ -45,7 +45,7 @@ def as_stated(logged: Stretch, stated: Stated, header_m: float | None = None) ->
         yield Stretch(label, rows)
 
 
-def _rewrite(rows: Rows, logged: Label, labels: Labels, header_m: float | None) -> None:
+def _rewrite(rows: Rows, logged: StretchLabel, labels: Labels, header_m: float | None) -> None:
     for name in RESTATED:
         rows[name] = rows[f"logged_{name}"]
     if labels.crop or labels.width_m:

@@ -79,7 +79,7 @@ class Judged(NamedTuple):
         return Judged(self.source, *columns)
 
 
-class Track(NamedTuple):
+class TrackKey(NamedTuple):
     """Names the records of one machine in one source of one journal."""
 
     journal: str
@@ -87,7 +87,7 @@ class Track(NamedTuple):
     machine: str
 
 
-class Label(NamedTuple):
+class StretchLabel(NamedTuple):
     """What the records of a stretch share. A text is empty where they do not tell."""
 
     journal: str
@@ -103,24 +103,24 @@ class Label(NamedTuple):
     """The driver typed the name in the cab."""
 
     @property
-    def track(self) -> Track:
-        return Track(self.journal, self.source, self.machine)
+    def track(self) -> TrackKey:
+        return TrackKey(self.journal, self.source, self.machine)
 
 
 class Stretch(NamedTuple):
     """Up to `BLOCK_RECORDS` rows of one track, in order."""
 
-    label: Label
+    label: StretchLabel
     rows: Rows
 
     @classmethod
-    def of(cls, track: Track, texts: Sequence[str], rows: Rows) -> "Stretch":
+    def of(cls, track: TrackKey, texts: Sequence[str], rows: Rows) -> "Stretch":
         """`texts` are the name, the crop and the cut."""
         time_s, day = rows[["time_s", "day"]][len(rows) // 2].item()
         day = math.floor(time_s / DAY_S) if EARLIEST_S <= time_s < LATEST_S else day
         name, crop, cut = texts
         day = None if math.isnan(day) else day
-        return cls(Label(*track, name, crop, cut, usual_basis(rows), day), rows)
+        return cls(StretchLabel(*track, name, crop, cut, usual_basis(rows), day), rows)
 
 
 def usual_basis(rows: Rows) -> str:
@@ -158,7 +158,7 @@ def stretches(journal: str, judged: Judged, settled: Flags | bool = False) -> It
     for (machine, name, crop, cut, day), run in groupby(texts):
         start, end = end, end + len(list(run))
         rows["day"][start:end] = _day_number(day)
-        track = Track(journal, judged.source or "", machine or "")
+        track = TrackKey(journal, judged.source or "", machine or "")
         told = field_name(name or ""), crop or "", cut or ""
         for first in range(start, end, BLOCK_RECORDS):
             yield Stretch.of(track, told, rows[first : min(first + BLOCK_RECORDS, end)])

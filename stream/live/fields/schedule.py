@@ -2,7 +2,7 @@
 
 from typing import Protocol
 
-from .field import Field
+from .field import BoxField
 from .lifecycle import FieldEvent, FieldState
 from .mapper import Mapper
 
@@ -78,7 +78,7 @@ class Schedule:
         self._draft_at_s = self._clock.monotonic() + min(pause_s, _LONGEST_DRAFT_PAUSE_S)
 
 
-def _has_grown(field: Field, state: FieldState) -> bool:
+def _has_grown(field: BoxField, state: FieldState) -> bool:
     step = min(max(_GROWTH * state.revised_records, _LEAST_STEP), _MOST_STEP)
     origins = {delay.origin for delay in state.estimates.delays.values()}
     if origins <= {"first passes"} and field.records < _FIRST_PASSES_RECORDS:

@@ -12,7 +12,7 @@ from ...flags.filter import FilterSettings
 from ...geo import to_metres
 from ...grid import PIXEL_M
 from ...reasons import Reason
-from .drawing import FieldMap
+from .drawing import BoxMap
 from .rows import Rows
 
 _FILLED_SHARE = 0.9
@@ -76,7 +76,7 @@ def settle(rows: Rows, gain: Floats, chosen: Flags, epsg: int, rule: FilterSetti
 class FilledGround:
     """Knows where a field is cut all around, so that no further neighbour can come."""
 
-    def __init__(self, drawn: FieldMap, radius_m: float) -> None:
+    def __init__(self, drawn: BoxMap, radius_m: float) -> None:
         self._grid, reach = drawn.grid, math.ceil(radius_m / PIXEL_M)
         side = 2 * reach + 1
         share = np.pad(np.nan_to_num(drawn.cut_share), [(reach + 1, reach)] * 2)

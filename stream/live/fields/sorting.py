@@ -11,7 +11,7 @@ from ...fields.sorting import sort_patches
 from ...fields.survey import COLUMNS, Label, State, Survey, merged, survey_patches
 from ...reasons import Reason
 from .listing import UNNAMED
-from .rows import Rows, Stretch, Track, join
+from .rows import Rows, Stretch, TrackKey, join
 
 _BATCH_STRETCHES = 100
 """About 12,000 rows are held at a time."""
@@ -53,9 +53,9 @@ def survey_of(stretches: Iterable[Stretch]) -> Survey:
 
 def ranks_by_target(
     stretches: Iterable[Stretch], target: Indices
-) -> dict[tuple[int, Track], Indices]:
+) -> dict[tuple[int, TrackKey], Indices]:
     """The rows' sorted ranks on each track, given a `target` for each patch of their survey."""
-    ranks: dict[tuple[int, Track], list[Indices]] = defaultdict(list)
+    ranks: dict[tuple[int, TrackKey], list[Indices]] = defaultdict(list)
     for track, rows, survey, patch in _surveyed(stretches):
         own, target = np.split(target, [len(survey.patches)])
         for each in set(own.tolist()):
@@ -63,7 +63,7 @@ def ranks_by_target(
     return {key: np.sort(np.concatenate(parts)) for key, parts in ranks.items()}
 
 
-def _surveyed(stretches: Iterable[Stretch]) -> Iterator[tuple[Track, Rows, Survey, Indices]]:
+def _surveyed(stretches: Iterable[Stretch]) -> Iterator[tuple[TrackKey, Rows, Survey, Indices]]:
     """Batches of one track's rows, each with its survey and each row's patch in that."""
     for track, on_track in groupby(stretches, lambda stretch: stretch.label.track):
         while batch := list(islice(on_track, _BATCH_STRETCHES)):

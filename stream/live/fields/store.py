@@ -22,7 +22,7 @@ from ...fields.lattice import FINE, Keys, Lattice, sorted_cells
 from ...limits import DAY_S, is_plausible_width
 from ...reasons import Reason
 from .drawing import SUMS
-from .rows import BLOCK_RECORDS, ROW, Rows, Stretch, Track, is_cutting, join
+from .rows import BLOCK_RECORDS, ROW, Rows, Stretch, TrackKey, is_cutting, join
 
 FILE_NAME = ".fields.sqlite"
 NO_FIELD = 0
@@ -92,7 +92,7 @@ class TrackTally(NamedTuple):
     end_s: float = -math.inf
 
 
-class Store:
+class FieldStore:
     def __init__(self, folder: Path, afresh: bool = False) -> None:
         self._path = folder / FILE_NAME
         self._db = self._connect(afresh)
@@ -105,7 +105,7 @@ class Store:
         self._texts = [tuple(texts) for texts in self._table("texts").values()]
         self._text_ids = {texts: id for id, texts in enumerate(self._texts)}
         stored = self._table("tracks").values()
-        self.tracks = [Track(*track) for track, _ in stored]
+        self.tracks = [TrackKey(*track) for track, _ in stored]
         """A block's `track` is a place in this list."""
         self.tallies = [TrackTally(*tally) for _, tally in stored]
         self._track_ids = {track: id for id, track in enumerate(self.tracks)}

@@ -24,8 +24,8 @@ from ...fields.survey import LEAP_M, Survey
 from ...limits import is_plausible_width
 from ...reasons import Reason
 from .bounds import bounds_of, by_place, fits_one_map, gap_m, shifted_bounds, union, within
-from .field import Field
-from .rows import BLOCK_RECORDS, Label, Rows, Stretch, Track, is_cutting, join
+from .field import BoxField
+from .rows import BLOCK_RECORDS, Rows, Stretch, StretchLabel, TrackKey, is_cutting, join
 from .sorting import Comparison, ranks_by_target, survey_of
 
 _TURNING_M = 200.0
@@ -43,7 +43,7 @@ _KEPT_DAYS = 500, 5 * 365
 """The box forgets a harvest after the next season. A longer step is more likely a wrong clock."""
 
 
-class Held(Protocol):
+class HeldRecords(Protocol):
     """The fields' records, by the fields' ids."""
 
     is_open: Callable[[int], bool]
@@ -58,14 +58,14 @@ class Held(Protocol):
 
 
 class Tracker:
-    def __init__(self, fields: dict[int, Field], held: Held) -> None:
+    def __init__(self, fields: dict[int, BoxField], held: HeldRecords) -> None:
         self.fields = fields
         self.changed: set[int] = set()
         """The ids of the fields that have changed. The caller clears it."""
         self.visits = max((max(f.visited, f.id) for f in self.fields.values()), default=0)
         """How many readings of the crop there have been, in all fields."""
         self._held = held
-        self._approach: dict[Track, Rows] = {}
+        self._approach: dict[TrackKey, Rows] = {}
         """By machine, its last rows outside any field. They may be the start of a first pass."""
         self._sorted_at: dict[int, tuple[int, float]] = {}
         """The records and the span that each field had when it was last sorted."""
@@ -99,7 +99,7 @@ class Tracker:
             self._held.append(field.id, Stretch(label, own))
             self.changed.add(field.id)
 
-    def tidy(self, field: Field, is_left: bool) -> None:
+    def tidy(self, field: BoxField, is_left: bool) -> None:
         """Sorts a field's records by the field rules. It may be split, merged or found to be road.
 
         Until it `is_left`, it is not given up: its first passes look like a road or a load.
@@ -116,13 +116,13 @@ class Tracker:
                 if is_small and other.source == field.source and other.id in self.fields:
                     self._sort(other, is_left=not self._held.is_open(other.id))
 
-    def covers(self, field: Field, lon: float, lat: float) -> bool:
+    def covers(self, field: BoxField, lon: float, lat: float) -> bool:
         """Whether a place is on the field's cut ground."""
         if abs(lat - field.lat) > _NEAR_DEG:
             return False
         return bool(among(FINE.keys(np.array([lon]), np.array([lat])), self._ground(field.id)[0]))
 
-    def forget_old(self, latest: Field) -> None:
+    def forget_old(self, latest: BoxField) -> None:
         """Keeps the cache from growing for ever. The latest strays stay, since the field that
         they belong to may yet reach them. So do replayed logs, whose years come in any order."""
         finished = [f for f in self.fields.values() if not self._held.is_open(f.id)]
@@ -133,14 +133,14 @@ class Tracker:
         for field in old:
             self.remove(field)
 
-    def remove(self, field: Field) -> None:
+    def remove(self, field: BoxField) -> None:
         self._held.delete(field.id)
         self._ground.cache_clear()
         self._sorted_at.pop(field.id, None)
         self.changed.discard(field.id)
         del self.fields[field.id]
 
-    def _field_for(self, label: Label, rows: Rows) -> Field:
+    def _field_for(self, label: StretchLabel, rows: Rows) -> BoxField:
         cells = sorted_cells(FINE.keys(rows["lon"], rows["lat"]))
         found = sorted(
             (field for field in self.fields.values() if self._takes(field, label, rows, cells)),
@@ -167,7 +167,7 @@ class Tracker:
         field.cells = len(ground[0])
         return field
 
-    def _takes(self, field: Field, label: Label, rows: Rows, cells: Keys) -> bool:
+    def _takes(self, field: BoxField, label: StretchLabel, rows: Rows, cells: Keys) -> bool:
         if (
             abs(field.lat - rows["lat"][0]) > _NEAR_DEG
             or field.is_past
@@ -187,20 +187,20 @@ class Tracker:
             for reach in (0, 2 * LINK_CELLS if has_name else LINK_CELLS)
         )
 
-    def _turning_in(self, rows: Rows) -> Field | None:
+    def _turning_in(self, rows: Rows) -> BoxField | None:
         fields = (f for f in self.fields.values() if self._held.is_open(f.id))
         near = (
             f for f in fields if f.is_harvest is not False and within(f, rows, _TURNING_M).any()
         )
         return max(near, key=lambda field: field.visited, default=None)
 
-    def _new_field(self, source: str, lon: float, lat: float) -> Field:
+    def _new_field(self, source: str, lon: float, lat: float) -> BoxField:
         self.visits += 1
-        field = Field(self.visits, float(lon), float(lat), source, visited=self.visits)
+        field = BoxField(self.visits, float(lon), float(lat), source, visited=self.visits)
         self.fields[field.id] = field
         return field
 
-    def _merge(self, field: Field, into: Field) -> None:
+    def _merge(self, field: BoxField, into: BoxField) -> None:
         if not into.name:
             into.name, into.origin, into.ground = field.name, field.origin, None
         into.visited = max(into.visited, field.visited)
@@ -213,10 +213,10 @@ class Tracker:
         into.cells = len(self._ground(into.id)[0])
         self.changed.add(into.id)
 
-    def _largest(self, is_wanted: Callable[[Field], bool]) -> Field | None:
+    def _largest(self, is_wanted: Callable[[BoxField], bool]) -> BoxField | None:
         return max(filter(is_wanted, self.fields.values()), key=lambda f: f.readings, default=None)
 
-    def _sort(self, field: Field, is_left: bool) -> None:
+    def _sort(self, field: BoxField, is_left: bool) -> None:
         """Asks the rules about a field, and moves the records that it should gain or lose."""
         self._sortings[field.id] += 1
         if self._sortings[field.id] > _MOST_SORTINGS:
@@ -254,7 +254,7 @@ class Tracker:
             field.day = found.sorting.fields[part].day
         self.changed |= {field.id} & self.fields.keys()
 
-    def _bearing_on(self, field: Field) -> list[Field]:
+    def _bearing_on(self, field: BoxField) -> list[BoxField]:
         """The field, its neighbours, and those that show what is a stray or a left-over name."""
         near = [field] + [
             other
@@ -269,7 +269,7 @@ class Tracker:
         ]
         return list({each.id: each for each in near + far if each}.values())
 
-    def _survey(self, field: Field, is_exact: bool) -> Survey:
+    def _survey(self, field: BoxField, is_exact: bool) -> Survey:
         """Unless it `is_exact`, the survey of a field being cut may lack its last passes."""
         records, survey = self._surveys.pop(field.id, (0, None))
         growth = _GROWTH if self._held.is_open(field.id) and not is_exact else 1
@@ -278,14 +278,14 @@ class Tracker:
         self._surveys = dict([*self._surveys.items(), (field.id, (records, survey))][-_SURVEYS:])
         return survey
 
-    def _move(self, field: Field, target: Indices) -> None:
+    def _move(self, field: BoxField, target: Indices) -> None:
         """Moves a field's rows. `target` has a field's id for each patch of its survey."""
         others = [self.fields[id] for id in sorted(set(target.tolist()) - {field.id})]
         if not others:
             return
         ranks = ranks_by_target(self._held.stretches(field.id), target)
 
-        def goes_to(other: Field, stretch: Stretch) -> Flags:
+        def goes_to(other: BoxField, stretch: Stretch) -> Flags:
             label, rows = stretch
             chosen = among(rows["rank"], ranks.get((other.id, label.track), target[:0]))
             _count(other, label, rows[chosen])
@@ -304,7 +304,7 @@ class Tracker:
         if not field.readings:
             self._merge(field, max(others, key=lambda other: other.readings))
 
-    def _describe(self, keepers: dict[int, Field], sorting: Sorting, parts: list[int]) -> None:
+    def _describe(self, keepers: dict[int, BoxField], sorting: Sorting, parts: list[int]) -> None:
         """Tells these parts' keepers what the rules say of them, and names their grounds."""
         grounds = dict(enumerate(find_grounds(sorting.fields, sorting.cells)))
         for ground in {grounds[part] for part in parts if part in grounds}:
@@ -322,7 +322,7 @@ class Tracker:
                 self.changed |= {field.id} & self.fields.keys()
 
 
-def _agree(field: Field, name: str, crop: str, cut: str, day: float | None) -> bool:
+def _agree(field: BoxField, name: str, crop: str, cut: str, day: float | None) -> bool:
     """Whether nothing that is told of some records speaks against their being of this field."""
     words = (field.name, name), (field.crop, crop), (field.cut, cut)
     if any(one and other and one.casefold() != other.casefold() for one, other in words):
@@ -330,7 +330,7 @@ def _agree(field: Field, name: str, crop: str, cut: str, day: float | None) -> b
     return day is None or field.day is None or abs(day - field.day) <= PAUSE_DAYS
 
 
-def _count(field: Field, label: Label, rows: Rows) -> None:
+def _count(field: BoxField, label: StretchLabel, rows: Rows) -> None:
     """Adds rows to a field's counts and bounds."""
     field.records += len(rows)
     if not len(rows := rows.compress(is_cutting(rows))):

@@ -20,15 +20,15 @@ from ...flags.filter import FilterSettings
 from ...journal.statements import Stated
 from .correcting import LoadedPiece, PieceFindings, correct_piece
 from .delays import DelayEvidence, is_enough, measure_delays
-from .drawing import SUMS, FieldMap, draw
+from .drawing import SUMS, BoxMap, draw
 from .estimates import Delay, Estimates
-from .field import Field
+from .field import BoxField
 from .levelling import level
 from .pieces import BlockLayout, FieldPiece, PieceSize
 from .restating import as_stated
 from .rows import Rows
 from .settling import FilledGround, Settled, settle
-from .store import DRAFT, Block, Store
+from .store import DRAFT, Block, FieldStore
 
 PIECE = PieceSize(8_000, 16_000, rate_hz=5)
 """It takes thousands of samples to give steady limits for stops, turns, overlap and pass ends. Each
@@ -49,8 +49,8 @@ _Result = TypeVar("_Result")
 class FieldWork:
     """Use one only as long as the field's records stay the same."""
 
-    store: Store
-    field: Field
+    store: FieldStore
+    field: BoxField
     stated: Mapping[str, Stated]
     """What has been said, by journal."""
     corrects: bool
@@ -238,7 +238,7 @@ class FieldWork:
             yield findings
 
 
-def draw_field(store: Store, id: int, estimates: Estimates) -> FieldMap | None:
+def draw_field(store: FieldStore, id: int, estimates: Estimates) -> BoxMap | None:
     """Any thread may call this."""
     found = store.pixels(id)
     sums = np.frombuffer(bytearray().join(own for _, _, own in found), SUMS)

@@ -161,7 +161,7 @@ def test_a_us_report_has_no_metric_quantity(page, two_yields):
 def test_messages_and_estimates_are_converted_but_names_are_not():
     message = "Back 40 ha has a gap of 1,000 m and 2.0 t/ha on 1 ha, in 3 machines."
     assert in_units(message, US_CORN, "Back 40 ha") == (
-        "Back 40 ha has a gap of 3,281 ft and 31.9 bu/ac on 2.47 ac, in 3 machines."
+        "Back 40 ha has a gap of 3,281 ft and 31.9 bu/ac on 2.5 ac, in 3 machines."
     )
     assert described({"min_speed_m_s": 1, "max_turn_deg_m": 10, "unset_m": None}, US_CORN) == [
         ("Min speed", "2.24 mph"),

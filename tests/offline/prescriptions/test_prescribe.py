@@ -156,7 +156,7 @@ def test_wet_grain_is_dried_and_rates_keep_to_their_limits(maps, tmp_path):
     assert 5_000 <= min(task.cells) < 5_100 and 7_900 < max(task.cells) <= 8_000
     # 10 t at 25% moisture are 8.876 t at 15.5%.
     assert task.at(*place(NEW, 160, 32)) == pytest.approx(6_435, rel=0.02)
-    assert "New has no map of 2024, so its harvest of 2023 is replaced." in made["warnings"]
+    assert "New has no map of 2024, so its rates follow the harvest of 2023." in made["warnings"]
 
 
 def test_a_boundary_is_filled_and_its_hole_is_left(hill, outline, tmp_path):
