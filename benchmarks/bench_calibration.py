@@ -1,6 +1,6 @@
 """Calibration from weighed loads, on simulated fields, through `finalize`.
 
-Seeds below 1,000 were used to develop it. These were not. Odd seeds follow real routes.
+Seeds below 22,000 were used to develop it. These were not. Odd seeds follow real routes.
 """
 
 import tempfile
@@ -18,7 +18,7 @@ from yieldstream.offline import finalize
 from benchmarks.figure import Figure
 from benchmarks.realistic_fields import realistic_field, route_name
 
-SEEDS = range(21_040, 21_080)
+SEEDS = range(22_000, 22_040)
 DAY_S = 86_400
 
 

@@ -20,11 +20,14 @@ from ....stream.corrections.gains.calibration import (
 )
 from ....stream.corrections.gains.calibration_loads import Load, is_explicable, name_key
 from ...model.cleaned import DayCalibration, FieldCalibration, LoadComparison
-from .evidence import FieldEvidence, LoadShare, MachineWork, has_date
+from .evidence import PAUSE_S, FieldEvidence, LoadShare, MachineWork, has_date
 from .identities import crop_groups, machine_identities
 
 _LONGEST_MOVE_S = 3 * 3_600
 """A load can go on in the next field after this long. Later, its name has been used again."""
+_MOST_BUSY = 1.2
+"""One machine's time of cutting, which is an estimate, is at most this many times the clock's."""
+_HOUR_S, _MOST_ZONE_H = 3_600, 14
 _MOST_NAMED = 10
 """A warning names this many loads, and counts the rest."""
 
@@ -86,6 +89,11 @@ class _Share(NamedTuple):
     day: SensorDay
     cut: LoadShare
 
+    @property
+    def read_kg(self) -> float:
+        """The mass before levelling."""
+        return self.cut["mass_kg"] * self.cut["levelling"]
+
 
 class _Matched(NamedTuple):
     load: Load
@@ -140,9 +148,10 @@ class _Season:
                     work = works[field["days"][cut["day"]]["machine"]]
                     found[key].append(_Share(place, work, self.days[place][cut["day"]], cut))
         matched, left_out = [], defaultdict(list)
+        wrong_hour = self._wrong_hour([load for load in loads if has_date(load.start_s)], found)
         for load, shares in zip(loads, self._of_own_machines(loads, found), strict=True):
             shares = self._in_own_field(load, shares)
-            if why := self._doubt(load, shares):
+            if why := (has_date(load.start_s) and wrong_hour) or self._doubt(load, shares):
                 left_out[why].append(_label(load))
             else:
                 matched.append(self._added_up(load, shares))
@@ -227,6 +236,42 @@ class _Season:
             for load in loads
         ]
 
+    def _wrong_hour(
+        self, timed: Sequence[Load], found: Mapping[str, list[_Share]]
+    ) -> _Doubt | None:
+        """The doubt of all timed loads, if only some meet records but all would at another hour.
+
+        Those that meet records then do so by chance, on the wrong ground.
+        """
+        lost = [load for load in timed if load.key not in found]
+        # A ticket that misses only by its machine's name says nothing of the clock.
+        if len(lost) == len(timed) or all(self._is_at_work(load, 0) for load in lost):
+            return None
+        for hours in sorted(range(-_MOST_ZONE_H, _MOST_ZONE_H + 1), key=abs)[1:]:
+            if all(self._is_at_work(load, hours * _HOUR_S) for load in (*lost, *timed)):
+                way = "later" if hours > 0 else "earlier"
+                return _Doubt(
+                    f"some tickets match no record, while all would {abs(hours)} h {way}",
+                    f"Correct the times, or remove those of {_some([*map(_label, lost)])}. "
+                    f"{self._about_times}",
+                )
+        return None
+
+    def _is_at_work(self, load: Load, shift_s: float) -> bool:
+        """Whether a machine was at work both when the shifted load began and when it ended."""
+        ends_s = [time_s + shift_s for time_s in (load.start_s, load.end_s) if time_s]
+        return any(
+            all(
+                any(
+                    first_s - PAUSE_S <= time_s - offset_s <= last_s + PAUSE_S
+                    for first_s, last_s in work["spans_s"]
+                )
+                for time_s in ends_s
+            )
+            for work in self.works
+            for offset_s in [0 if load.zoned else work["utc_offset_s"]]
+        )
+
     def _in_own_field(self, load: Load, shares: list[_Share]) -> list[_Share]:
         """The shares in the ticket's field, unless the load went straight on into another."""
         if _is_one_stretch(shares) and len({share.day.machine for share in shares}) == 1:
@@ -284,17 +329,19 @@ class _Season:
         if not times_s:
             return "The logs have no date and time: give each load's name."
         span = f"{_clock(min(times_s))} to {_clock(max(times_s))}"
-        return f"By their own clock, the logs run from {span}."
+        if any(work["utc_offset_s"] for work in self.works):
+            return f"By their own clock, the logs run from {span}."
+        return (
+            f"By their own clock, the logs run from {span}. That is UTC, unless they name no zone. "
+            "If the tickets are in local time, add its offset to each time, as in 11:55 -06:00."
+        )
 
     def _added_up(self, load: Load, shares: list[_Share]) -> _Matched:
-        """The load in terms of the day that cut most of it. Levelling relates the other days."""
-        main = max(shares, key=lambda share: share.cut["mass_kg"])
+        """The load as its sensor read it, so that a wrong levelling cannot falsify it."""
+        main, *others = sorted(shares, key=lambda share: -share.read_kg)
         crop, logged_kg, ratio = self.fields[main.place]["crop"], 0.0, 0.0
         for share in shares:
-            cut = share.cut
-            mass_kg = (
-                cut["mass_kg"] * (main if share.place == main.place else share).cut["levelling"]
-            )
+            cut, mass_kg = share.cut, share.read_kg
             logged_kg += mass_kg
             ratio += mass_kg / (load.on_basis_kg(crop, cut["basis_pct"], cut["moisture_pct"]) or 1)
         flows = [(flow, s.cut["mass_kg"]) for s in shares if (flow := s.cut["flow_kg_s"])]
@@ -308,7 +355,9 @@ class _Season:
             duration_s=sum(share.cut["duration_s"] for share in shares),
             flow_kg_s=math.exp(log_flow) if flows else None,
             timing_variance_s2=load.timing_variance_s2,
-            unlogged_kg=sum(share.cut["unlogged_kg"] for share in shares),
+            unlogged_kg=sum(share.cut["unlogged_kg"] * share.cut["levelling"] for share in shares),
+            other_day=others[0].day if others else None,
+            other_share=sum(share.read_kg for share in others) / logged_kg,
         )
         return _Matched(load, measured, main, sorted({share.place for share in shares}))
 
@@ -320,15 +369,21 @@ def _spellings(work: MachineWork) -> set[str]:
 
 
 def _is_one_stretch(shares: list[_Share]) -> bool:
-    """Whether a load lies in one field, or goes straight on from one field into the next."""
+    """Whether one machine can have cut all of it in one go.
+
+    It may go on into the next field, or to and fro across the border of two.
+    """
     if len({share.place for share in shares}) <= 1:
         return True
     by_field = defaultdict(list)
     for share in shares:
         by_field[share.place] += share.cut["span_s"] or [0.0]
     spans_s = sorted((min(times_s), max(times_s)) for times_s in by_field.values())
-    follows = (0 <= later[0] - earlier[1] < _LONGEST_MOVE_S for earlier, later in pairwise(spans_s))
-    return has_date(spans_s[0][0]) and all(follows)
+    moves_s = [later[0] - earlier[1] for earlier, later in pairwise(spans_s)]
+    clock_s = max(last_s for _, last_s in spans_s) - spans_s[0][0]
+    has_time = sum(share.cut["duration_s"] for share in shares) <= _MOST_BUSY * clock_s
+    is_possible = min(moves_s) >= 0 or has_time
+    return has_date(spans_s[0][0]) and max(moves_s) < _LONGEST_MOVE_S and is_possible
 
 
 def _disagreement(matched: _Matched) -> tuple[_Doubt, str]:

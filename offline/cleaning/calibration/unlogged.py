@@ -22,6 +22,8 @@ _BREAK_S = 40.0, 1_800.0
 """A shorter break in a log holds a turn at most, and a longer one is a rest."""
 _OPEN_SHARE = 0.15
 """A missing pass leaves at least this share of the pixels along the leap open."""
+_ROUND_TRIP_OPEN_SHARE = 2 * _OPEN_SHARE
+"""Two missing passes side by side leave twice as much open."""
 _PROBES = np.linspace(0.1, 0.9, 16)
 
 
@@ -43,8 +45,10 @@ class UnloggedWork(NamedTuple):
 
 
 def unlogged_work(cleaned: CleanedField, grain: RecordGrain, rows: Indices) -> UnloggedWork:
-    """Find where the track leaps, at a working pace, along a gap between the map's passes.
+    """Find the breaks in the track that go with a gap between the map's passes.
 
+    After one missing pass, the track has leapt along the gap at a working pace. After a pass out
+    and a pass back, it resumes at the same end of the field, on the gap's other side.
     `rows` are the records with grain of one machine on one day.
     """
     # Imported here, so that only a run with loads pays for it.
@@ -68,14 +72,24 @@ def unlogged_work(cleaned: CleanedField, grain: RecordGrain, rows: Indices) -> U
         return UnloggedWork(*np.zeros((4, 0)))
     open_share = gap_shares((cleaned.map.cut_share - cleaned.filled_share).clip(0)).ravel()
     along_m = place_m[breaks, None] + np.diff(place_m)[breaks, None] * _PROBES
-    pixels = cleaned.map.grid.pixel_of(along_m.real, along_m.imag)
-    is_cut = is_leap[breaks] & (open_share[pixels].mean(axis=1) > _OPEN_SHARE)
+    apart_s = steps_s[breaks, None] / 2 * _PROBES
+    before_m = np.interp(time_s[breaks, None] - apart_s, time_s, place_m)
+    after_m = np.interp(time_s[breaks + 1, None] + apart_s, time_s, place_m)
+    open_along, open_between = (
+        open_share[cleaned.map.grid.pixel_of(probes_m.real, probes_m.imag)].mean(axis=1)
+        for probes_m in (along_m, (before_m + after_m) / 2)
+    )
+    is_across_gap = open_between > _ROUND_TRIP_OPEN_SHARE
+    is_cut = is_leap[breaks] & ((open_along > _OPEN_SHARE) | is_across_gap)
     kg_per_m = grain.grain_kg[rows].sum() / max(steps_m[cutting].sum(), 1)
     grain_kg, possible_kg = (kg_per_m * each[breaks] for each in (steps_m, usual_m))
     # No more can have been cut than the map's gaps would hold.
     open_kg = open_share.sum() * PIXEL_HA * (cleaned.mean_kg_ha or 0)
     possible_kg *= min(open_kg / (possible_kg.sum() or 1), 1)
-    grain_kg *= is_cut
+    # The length of a round trip is not known, so it goes by its time, with turns and stops.
+    kg_per_s = grain.grain_kg[rows].sum() / max(steps_s[steps_s <= _BREAK_S[0]].sum(), 1)
+    round_trip_kg = np.minimum(kg_per_s * steps_s[breaks], possible_kg) * is_across_gap
+    grain_kg = np.where(is_leap[breaks], grain_kg * is_cut, round_trip_kg)
     return UnloggedWork(
         time_s[breaks], time_s[breaks + 1], grain_kg, np.fmax(possible_kg, grain_kg)
     )

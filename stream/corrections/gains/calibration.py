@@ -77,6 +77,9 @@ class MeasuredLoad(NamedTuple):
     timing_variance_s2: float = 0.0
     unlogged_kg: float = 0.0
     """The grain that could have been cut during breaks in the log."""
+    other_day: SensorDay | None = None
+    """The day that cut the rest, if the tank was not emptied between two days or fields."""
+    other_share: float = 0.0
 
 
 class SeamRatio(NamedTuple):
@@ -123,18 +126,19 @@ def fit(
     (1.12, [True, True, False, True])
     """
     every = {*days, *(load.day for load in loads), *(day for seam in seams for day in seam[:2])}
+    every |= {load.other_day for load in loads if load.other_day}
     gains, used = {}, [False] * len(loads)
     # Sorted, so that the result does not depend on the order in which the fields were given.
     for group in _linked_days(sorted(every, key=repr), seams):
         members = set(group)
-        own = [
-            place
-            for place, load in enumerate(loads)
-            if load.day in members and is_explicable(load.logged_kg, load.weighed_kg)
-        ]
-        if own:
-            own_seams = [seam for seam in seams if seam.first in members]
-            found, believed = _fit_linked([loads[place] for place in own], group, own_seams)
+        given = [place for place, load in enumerate(loads) if load.day in members]
+        own = [at for at in given if is_explicable(loads[at].logged_kg, loads[at].weighed_kg)]
+        if not own:
+            continue
+        own_seams = [seam for seam in seams if seam.first in members]
+        found, believed = _fit_linked([loads[place] for place in own], group, own_seams)
+        # What spoils most loads, such as a wrong unit or clock, has probably spoilt the rest too.
+        if 2 * believed.sum() >= len(given):
             gains |= found
             for place in np.array(own)[believed]:
                 used[place] = True
@@ -227,14 +231,16 @@ class _Model:
         self.day_flow = np.nan_to_num(day_flow - self.usual_flow[self.machine])
 
         first = np.array([*self.load_day, *(place[seam.first] for seam in seams)])
-        second = np.array([*self.load_day, *(place[seam.second] for seam in seams)])
+        other_day = [place[load.other_day or load.day] for load in loads]
+        second = np.array([*other_day, *(place[seam.second] for seam in seams)])
+        other_share = np.array([*(load.other_share for load in loads), *np.zeros(len(seams))])
         is_seam = (np.arange(len(first)) >= len(loads)).astype(np.float64)
         flow = self.day_flow[first]
         flow[: len(loads)] = np.nan_to_num(self.load_flow - self.usual_flow[self.load_machine])
         bend = len(days) + self.machine
         self.unknowns = np.column_stack([first, bend[first], second, bend[second]])
         self.weights = np.column_stack(
-            [np.ones(len(first)), flow, -is_seam, -is_seam * self.day_flow[second]]
+            [1 - other_share, flow, other_share - is_seam, -is_seam * self.day_flow[second]]
         )
         ratios = [math.log(load.logged_kg / load.weighed_kg) for load in loads]
         self.observed = np.array([*ratios, *(seam.log_ratio for seam in seams)])
@@ -342,6 +348,8 @@ class _Model:
             passing += DAY_SD**2 * np.exp(-((apart_s / DAY_S) ** 2))
             covariance = MACHINE_SD**2 + day_scale**2 * passing
             covariance *= self.machine == self.machine[:, None]
-            covariance += np.diag([FIELD_SD**2 + day.step**2 for day in self.days])
+            # One seam can show any step, but a day is no less certain than an unchecked sensor.
+            steps = np.minimum([abs(day.step) for day in self.days], UNCALIBRATED_ERROR)
+            covariance += np.diag(FIELD_SD**2 + steps**2)
             self._priors[day_scale] = np.linalg.inv(covariance), -np.linalg.slogdet(covariance)[1]
         return self._priors[day_scale]
