@@ -24,7 +24,7 @@ def released_command():
         Path(folder, "yieldstream", "__init__.py").touch()
 
         def run(*arguments, script="from yieldstream.tools.cli import main; main()"):
-            start = [sys.executable, "-c", script]
+            start = [sys.executable, "-P", "-c", script]
             environment = os.environ | {"PYTHONPATH": folder}
             subprocess.run(
                 [*start, *map(str, arguments)], env=environment, check=True, capture_output=True

@@ -227,14 +227,6 @@ class EditingSession(FieldPreview):
         self._undone: list[Edit] = []
         super().__init__(self._own(saved))
 
-    @property
-    def can_undo(self) -> bool:
-        return bool(self._done)
-
-    @property
-    def can_redo(self) -> bool:
-        return bool(self._undone)
-
     def overrule(self, action: str, rows: Indices) -> None:
         """`remove` or `keep` these rows of the field's records, or `reset` them to the protocol."""
         if action not in VERDICT_ACTIONS:

@@ -114,7 +114,8 @@ def test_undo_redo_and_reset(farm):
         assert session.outcome.summary["mass_kg"] == mass_kg
     session.overrule("reset", rows)
     assert session.outcome.summary["mass_kg"] == masses[0] != masses[1]
-    assert not session.can_redo
+    session.redo()
+    assert session.outcome.summary["mass_kg"] == masses[0]
 
 
 @pytest.mark.parametrize("renames_before_the_kill", (0, 1, 3, 5, 7))
