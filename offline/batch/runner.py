@@ -9,7 +9,7 @@ from .workers import Failure, Progress, Workers
 
 Result = TypeVar("Result")
 
-WORTH_PROCESSES_RECORDS = 250_000
+_WORTH_PROCESSES_RECORDS = 250_000
 """Starting processes takes about a second. For less work than this, one process is faster."""
 FIELD_COST_RECORDS = 4_000
 """The time that a field takes however small it is, as a number of records."""
@@ -57,7 +57,7 @@ class Batch:
         # The largest first, so that no core is left alone with one at the end.
         order = sorted(range(len(fields)), key=lambda place: -fields[place].records)
         rest = sum(fields[place].records + field_cost_records for place in order[1:])
-        ordered, large = [tasks[place] for place in order], rest > WORTH_PROCESSES_RECORDS
+        ordered, large = [tasks[place] for place in order], rest > _WORTH_PROCESSES_RECORDS
         results = self.workers.results(stage, action, ordered, large, self.progress)
         done = {}
         for place, result in sorted(zip(order, results, strict=True), key=lambda pair: pair[0]):

@@ -42,7 +42,7 @@ moisture = ""
 
 @pytest.fixture
 def finalize(tmp_path, monkeypatch):
-    monkeypatch.setattr("yieldstream.tools.commands.finalize.tune_process", lambda: None)
+    monkeypatch.setattr("yieldstream.tools.running.tune_process", lambda: None)
     (source,) = save(tmp_path, one=log(passes(machine="red")))
 
     def finalize(settings, *options, encoding="utf-8"):

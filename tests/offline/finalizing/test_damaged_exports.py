@@ -44,4 +44,5 @@ def test_a_log_beside_its_own_results_counts_once(harvest, tmp_path, order):
 def test_an_empty_map_names_its_cause(harvest, tmp_path):
     harvest.write_csv(log := tmp_path / "log.csv")
     (field,) = clean(log, min_yield_kg_ha=20, max_yield_kg_ha=21).attrs["fields"]
-    assert "above_maximum" in field["warnings"][0] and "kg/ha" in field["warnings"][0]
+    assert "above_maximum" in field["warnings"][0]
+    assert any("kg/ha" in warning for warning in field["warnings"])

@@ -28,7 +28,7 @@ def records_of(path):
 
 def files(folder):
     """When each result was written."""
-    paths = (path for path in folder.rglob("*") if path.is_file())
+    paths = (path for path in folder.rglob("*") if path.is_file() and path.suffix != ".lock")
     paths = (
         path for path in paths if path.parent.name not in ("stored-logs", ".yieldstream-cache")
     )
