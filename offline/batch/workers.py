@@ -19,6 +19,8 @@ Progress = Callable[[str, int, int], None]
 
 CONNECT_S = 10
 _IDLE_S = 120
+_WORKER_ENVIRONMENT = {"MALLOC_MMAP_THRESHOLD_": "33554432", "MALLOC_TRIM_THRESHOLD_": "67108864"}
+"""See mallopt(3). Without it, fresh pages for every array take a tenth of a season's time."""
 
 
 class Failure(NamedTuple):
@@ -100,7 +102,11 @@ class Workers:
     def _submit(self, action: Callable[[Any], Any], task: Any) -> Future[Any]:
         # The library replaces a pool that has broken.
         self._pool = get_reusable_executor(
-            self.jobs, timeout=_IDLE_S, initializer=start_worker, initargs=(_lifeline()[0].recv,)
+            self.jobs,
+            timeout=_IDLE_S,
+            initializer=start_worker,
+            initargs=(_lifeline()[0].recv,),
+            env=_WORKER_ENVIRONMENT,
         )
         try:
             return self._pool.submit(action, task)
