@@ -84,7 +84,7 @@ class MapFrame:
         row = ((self.north_m - y_m) / self.px_m).astype(np.intp).clip(0, self.shape[0] - 1)
         column = ((x_m - self.west_m) / self.px_m).astype(np.intp).clip(0, self.shape[1] - 1)
         dots, record = np.unique((row + reach) * columns + column + reach, return_index=True)
-        image = np.full(rows * columns, -1, np.int32)
+        image = np.full(rows * columns, -1)
         span = range(-reach, reach + 1)
         steps = [(down**2 + right**2, down * columns + right) for down in span for right in span]
         for distance, step in sorted(steps, reverse=True):

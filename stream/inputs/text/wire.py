@@ -141,7 +141,7 @@ class WireTextDecoder(TableDecoder):
         """Choose the units as for a file, from a growing sample, without holding a row back."""
         layout, has_form = self.layouts[-1], self.heading and self.heading.form
         cells = dict(zip(layout.columns, row, strict=True))
-        has_grain = cells.get("yield", cells.get("flow")) > 0
+        has_grain = cells.get("yield", cells.get("flow", 0)) > 0
         shows_track = len(sample) < _TRACK_ROWS[-1] and cells.get("distance", 0) > 0
         if sample and not (has_grain or shows_track):
             return

@@ -4,7 +4,7 @@ from ...fields import naming
 from ...fields.naming import FoundField, NamedGround, NameOrigin, file_stem
 from .field import BoxField
 
-UNNAMED = "BoxField"
+UNNAMED = "Field"
 """Stands for the file's name, where records come from a wire."""
 _SEASON_DAYS = 200
 """From the first barley to the last maize, and well short of the next year's barley."""
