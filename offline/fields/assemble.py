@@ -13,7 +13,8 @@ from ...stream.limits import is_plausible_width
 from ...stream.reasons import Reason
 from ..model.field import Field
 from ..model.harvest import numbers
-from ..model.polygons import LoggedPolygons, in_metres, packed
+from ..model.polygons import LoggedPolygons, packed
+from ..model.shapes import in_metres
 from .basis import by_basis, on_one_basis
 from .copies.duplicates import find_copies
 from .ground.plan import FieldPlan

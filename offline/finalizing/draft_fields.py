@@ -9,12 +9,13 @@ import shapely
 from ...stream.arrays import Flags, Floats, Indices
 from ...stream.crops import crop_name
 from ...stream.errors import SettingsError
-from ...stream.geo import offsets_m, to_degrees, to_metres
+from ...stream.geo import offsets_m, to_metres
 from ...stream.reasons import Reason
 from ..batch.field import BatchField
 from ..edits.file import checked_statement
 from ..model.bounds import overlapping
 from ..model.field import Field
+from ..model.shapes import in_degrees
 from .draft_outlines import outline, share_on_same_ground
 from .drafts import Draft, Kind, home_of, new_draft
 from .editing import FieldPreview, anchor_rows, field_feature, rows_on
@@ -169,10 +170,7 @@ class FieldDrafter:
     def _polygon(self, meant: Floats, others: Floats, is_whole: bool) -> Any:
         boundary = self._field.boundary if is_whole else None
         drawn = outline(self._metres(meant), self._metres(others), boundary)
-        project = to_degrees(self._field.epsg).transform
-        polygon = shapely.transform(
-            drawn.segmentize(_LONGEST_EDGE_M), lambda xy: np.column_stack(project(*xy.T))
-        )
+        polygon = in_degrees(drawn.segmentize(_LONGEST_EDGE_M), self._field.epsg)
         polygon = shapely.set_precision(shapely.make_valid(polygon), 1e-9)
         if not shapely.intersects_xy(polygon, *meant.T).all():
             raise SettingsError("no outline holds just these records: draw one in a GIS instead")

@@ -16,12 +16,13 @@ import pandas as pd
 import pyarrow as pa
 
 from ...stream.errors import InputError
-from ...stream.geo import has_position, to_degrees
+from ...stream.geo import has_position
 from ...stream.reasons import Reason
 from ..cleaning.weighed import Total
 from ..edits.file import parse_edits
 from ..fields.ground.boundaries import Boundaries
 from ..model.harvest import COLUMNS, SourceInfo
+from ..model.shapes import in_degrees
 from ..outputs.read_back import as_logged, reasons_in
 from ..outputs.saved import SUMMARY, SavedField, saved_fields
 from ..outputs.staging import FIELD_STATE, read_json
@@ -161,8 +162,7 @@ def _outline(saved: SavedField, state: dict[str, Any], places: np.ndarray, is_cu
 
     if state.get("boundary"):
         epsg = int(saved.summary["crs"].removeprefix("EPSG:"))
-        project: Any = to_degrees(epsg).transform
-        return shapely.transform(shapely.from_wkb(state["boundary"]), project, interleaved=False)
+        return in_degrees(shapely.from_wkb(state["boundary"]), epsg)
     return shapely.buffer(shapely.concave_hull(shapely.multipoints(places), 0.1), 1e-6)
 
 

@@ -39,8 +39,7 @@ def repair(folder: MapsFolder) -> None:
     if not registered:
         return
     with writing_to(maps):
-        for cut_short in maps.glob("*~replaced/"):
-            finish_replacing(maps / cut_short.name.removesuffix("~replaced"), FIELD_OWNER)
+        finish_replacing(maps, FIELD_OWNER)
         known = read_json(maps / _CHECKSUMS)
         for name in sorted({".", *registered, *known}):
             own = maps / Path(name).name

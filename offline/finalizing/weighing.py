@@ -68,9 +68,11 @@ def with_weights(
         for place, field in enumerate(fields)
         if loads or place in split
     }
-    if lacking := [task for task in tasks.values() if task.cached()[0] is None]:
-        batch.run_tasks("Comparing with the weights", _measure, [t.field for t in lacking], lacking)
     cached = {place: task.cached() for place, task in tasks.items()}
+    if lacking := {place: tasks[place] for place, (found, _) in cached.items() if found is None}:
+        own = list(lacking.values())
+        batch.run_tasks("Comparing with the weights", _measure, [task.field for task in own], own)
+        cached |= {place: task.cached() for place, task in lacking.items()}
     evidence = {place: found for place, (found, _) in cached.items() if found}
     season = season_calibration({fields[n].plan.name: each for n, each in evidence.items()}, loads)
     batch.notices += season.warnings

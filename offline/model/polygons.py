@@ -9,7 +9,8 @@ import pandas as pd
 import pyarrow as pa
 
 from ...stream.arrays import Floats, batches
-from ...stream.geo import METRES_PER_DEGREE, offsets_m, to_metres
+from ...stream.geo import METRES_PER_DEGREE, offsets_m
+from .shapes import in_metres
 
 _SLICE_RECORDS = 20_000
 
@@ -65,10 +66,3 @@ class LoggedPolygons:
 def packed(wkb: Any) -> Any:
     """A column of well-known binary in one buffer, and not as a Python object for each."""
     return pd.arrays.ArrowExtensionArray(pa.array(wkb, pa.binary(), from_pandas=True))
-
-
-def in_metres(shapes: Any, epsg: int) -> Any:
-    import shapely
-
-    project: Any = to_metres(epsg).transform
-    return shapely.transform(shapes, project, interleaved=False)

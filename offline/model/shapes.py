@@ -2,16 +2,18 @@
 
 from typing import Any
 
-import shapely
-
 from ...stream.geo import to_degrees, to_metres
 
 
 def in_degrees(shapes_m: Any, epsg: int) -> Any:
-    project: Any = to_degrees(epsg).transform
-    return shapely.transform(shapes_m, project, interleaved=False)
+    return _projected(shapes_m, to_degrees(epsg).transform)
 
 
 def in_metres(shapes_deg: Any, epsg: int) -> Any:
-    project: Any = to_metres(epsg).transform
-    return shapely.transform(shapes_deg, project, interleaved=False)
+    return _projected(shapes_deg, to_metres(epsg).transform)
+
+
+def _projected(shapes: Any, project: Any) -> Any:
+    import shapely  # Reading a log of points must not load it.
+
+    return shapely.transform(shapes, project, interleaved=False)

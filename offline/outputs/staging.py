@@ -78,11 +78,16 @@ def staged_whole(folder: Path, command: str, scratch: Path, tell: Tell) -> Itera
             _keep_changed(folder, {*written(folder, command), *new}, tell)
             folder.replace(folder.with_name(folder.name + _REPLACED))
         stage.replace(folder)
-        finish_replacing(folder, command)
+        _finish_one(folder, command)
 
 
-def finish_replacing(folder: Path, command: str) -> None:
-    """Complete or undo a `staged_whole` that was cut short."""
+def finish_replacing(parent: Path, command: str) -> None:
+    """Complete or undo each `staged_whole` of a subfolder that was cut short."""
+    for old in parent.glob(f"*{_REPLACED}/"):
+        _finish_one(parent / old.name.removesuffix(_REPLACED), command)
+
+
+def _finish_one(folder: Path, command: str) -> None:
     old = folder.with_name(folder.name + _REPLACED)
     if not old.exists():
         return

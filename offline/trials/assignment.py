@@ -16,7 +16,7 @@ from ...stream.reasons import Reason
 from ..fields.ground.boundaries import Boundaries
 from ..model.cleaned import CleanedField
 from ..model.field import Field
-from ..model.polygons import in_metres
+from ..model.shapes import in_metres
 from .design import Design, Layer
 
 Vectors = NDArray[np.complex128]
